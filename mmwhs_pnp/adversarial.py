@@ -1,0 +1,152 @@
+"""Adversarial training of a domain adaptation module (section II-D)."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import StepLR
+
+from mmwhs_pnp.critics import FeatureCritic, MaskCritic
+from mmwhs_pnp.losses import dam_loss
+from mmwhs_pnp.segmenter import PnPAdaNet
+from scanbridge.data.slabs import SlabSampler
+from scanbridge.errors import UserError
+from scanbridge.networks import place
+from scanbridge.training.losses import kernels
+from scanbridge.training.trainer import Losses, StepTrainer
+
+MakeOptimizer = Callable[[list[nn.Parameter]], Optimizer]
+
+
+class AdversarialDamTrainer(StepTrainer):
+    """Trains one route's DAM until two critics cannot tell its features and masks from the source's.
+
+    Every step updates the critics. After `warmup_steps`, every `critic_updates`-th step is a joint one, which updates
+    the DAM too. All else is frozen and keeps its running statistics. `network` receives the DAM's moving average.
+
+    Args:
+        mask_ratio: the mask critic's weight beside the feature critic's 1. At 0 it is left out.
+        loss_scale: a factor on all adversarial losses.
+        clip: the bound on the critics' convolution and linear weights, if any.
+        lr_decay: a factor on the learning rates after each `lr_decay_every` joint steps.
+        averaging: the share of the average that a joint step keeps. At 0 the result is the last DAM, as in the paper.
+    """
+
+    def __init__(
+        self,
+        network: PnPAdaNet,
+        route: int,
+        source: SlabSampler,
+        target: SlabSampler,
+        feature_critic: FeatureCritic,
+        mask_critic: MaskCritic,
+        critic_loss: Callable[[Tensor, Tensor], Tensor],
+        dam_optimizer: MakeOptimizer,
+        critic_optimizer: MakeOptimizer,
+        mask_ratio: float,
+        warmup_steps: int,
+        critic_updates: int,
+        loss_scale: float,
+        clip: float | None,
+        lr_decay: float,
+        lr_decay_every: int,
+        averaging: float,
+        **trainer_args: Any,
+    ) -> None:
+        self.averaged, self.route, self.source, self.target = network, route, source, target
+        self.network = copy.deepcopy(network).eval().requires_grad_(False)
+        self.dam = self.network.dam(route).requires_grad_(True)
+        self.critics: dict[str, FeatureCritic | MaskCritic] = {"feature": feature_critic}
+        if mask_ratio:
+            self.critics["mask"] = mask_critic
+        self.all_critics = place(nn.ModuleDict(self.critics), trainer_args["device"])
+        self.weights = {"feature": loss_scale, "mask": loss_scale * mask_ratio}
+        self.critic_loss, self.clip, self.averaging = critic_loss, clip, averaging
+        self.warmup_steps, self.critic_updates = warmup_steps, critic_updates
+
+        self.dam_optimizer = dam_optimizer(list(self.dam.parameters()))
+        self.critic_optimizer = critic_optimizer(list(self.all_critics.parameters()))
+        self.schedules = [StepLR(o, lr_decay_every, lr_decay) for o in (self.dam_optimizer, self.critic_optimizer)]
+        super().__init__(**trainer_args)
+        if self.state.max_epochs < warmup_steps + critic_updates:
+            raise UserError(f"{self.state.max_epochs} steps of adaptation never reach a DAM update. Raise the budget.")
+
+    def step(self, number: int, random: np.random.RandomState) -> Losses:
+        joint_steps, since_joint = divmod(number - self.warmup_steps, self.critic_updates)
+        joint = joint_steps > 0 and since_joint == 0
+
+        with torch.no_grad():
+            source_views = self._views(self.source, 0, random)
+        self.dam.train(joint)  # batch statistics in its own step only
+        with torch.set_grad_enabled(joint):
+            target_views = self._views(self.target, self.route, random)
+
+        losses = self._update_critics(source_views, target_views)
+        if joint:
+            losses |= self._update_dam(target_views)
+            self._update_average(joint_steps)
+            for schedule in self.schedules:
+                schedule.step()
+        return losses
+
+    def _views(self, sampler: SlabSampler, route: int, random: np.random.RandomState) -> dict[str, Tensor]:
+        """What each critic sees of a fresh batch."""
+        slabs = sampler.batch(random, self.state.device)["image"]
+        with self.autocast():
+            features = self.network.features(slabs, route)
+            return {name: critic.view(features) for name, critic in self.critics.items()}
+
+    def _update_critics(self, source_views: dict[str, Tensor], target_views: dict[str, Tensor]) -> Losses:
+        """Equations 7 and 8. Each domain has a pass of its own, and so its own batch statistics."""
+        with self.autocast():
+            losses = {
+                name: self.critic_loss(critic(source_views[name]), critic(target_views[name].detach()))
+                for name, critic in self.critics.items()
+            }
+        self.critic_optimizer.zero_grad()
+        self._weighted(losses).backward()
+        self.critic_optimizer.step()
+        if self.clip:
+            with torch.no_grad():
+                for kernel in kernels(self.all_critics):
+                    kernel.clamp_(-self.clip, self.clip)
+        return {f"{name}_critic": loss for name, loss in losses.items()}
+
+    def _update_dam(self, target_views: dict[str, Tensor]) -> Losses:
+        """Equation 6."""
+        with self.autocast():
+            losses = {name: dam_loss(critic(target_views[name])) for name, critic in self.critics.items()}
+        loss = self._weighted(losses)
+        self.dam_optimizer.zero_grad()
+        loss.backward(inputs=list(self.dam.parameters()))
+        self.dam_optimizer.step()
+        return {"dam": loss / self.weights["feature"]}
+
+    def _weighted(self, losses: Losses) -> Tensor:
+        return torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
+
+    @torch.no_grad()
+    def _update_average(self, joint_steps: int) -> None:
+        """Norm statistics are averaged too. Early on the memory is short, so that the start is soon forgotten."""
+        keep = min(self.averaging, (joint_steps - 1) / (joint_steps + 9))
+        averages = self.averaged.dam(self.route).state_dict()
+        for name, value in self.dam.state_dict().items():
+            averages[name].copy_(value.lerp(averages[name], keep) if value.is_floating_point() else value)
+
+    def stateful(self) -> dict[str, Any]:
+        return {
+            "dam": self.dam,
+            "averaged_dam": self.averaged.dam(self.route),
+            "critics": self.all_critics,
+            "dam_optimizer": self.dam_optimizer,
+            "critic_optimizer": self.critic_optimizer,
+            "dam_schedule": self.schedules[0],
+            "critic_schedule": self.schedules[1],
+            "target_field": self.target,
+        }

@@ -1,0 +1,3 @@
+from scanbridge.cli.main import main
+
+raise SystemExit(main())

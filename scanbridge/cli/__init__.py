@@ -1,0 +1,1 @@
+"""The `scanbridge` command."""

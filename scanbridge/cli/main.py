@@ -1,0 +1,47 @@
+"""The entry point: parse, run, and turn a user's mistake into a line or two."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Sequence
+
+from scanbridge.cli.parser import build_parser
+from scanbridge.errors import user_error_behind
+
+
+class _Console(logging.Handler):
+    """News goes to standard output, and errors to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
+
+
+def _set_up_logging() -> None:
+    ours = logging.getLogger("scanbridge")
+    ours.handlers, ours.propagate = [_Console()], False
+    ours.setLevel(logging.INFO)
+    # Both announce routine things, and repeat with a traceback each error that we report ourselves.
+    for name in ("ignite", "monai.bundle.workflows"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    options.started = time.monotonic()
+    try:
+        from scanbridge.cli.commands import COMMANDS
+
+        _set_up_logging()
+        COMMANDS[options.command](options)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command resumes a run from its last checkpoint.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        mistake = user_error_behind(error)
+        if mistake is None and not isinstance(error, OSError):
+            raise
+        print(f"error: {mistake or error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,126 @@
+"""The command line's options. Nothing heavy is imported here, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from scanbridge import __version__
+
+DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS or plain folder, as PATH or NAME=PATH"
+MODEL = "a run or a bundle folder"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+
+def _number(kind: Callable[[str], float], above: float, below: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not above < kind(text) < below:
+            raise argparse.ArgumentTypeError(f"{text} is out of range")
+        return kind(text)
+
+    return number
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """`ID=VALUE`, where the value is JSON, or else plain text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not ID=VALUE")
+    try:
+        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except ValueError:
+        return name, value
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("--trust", action="store_true", help="import a network that is not built in")
+
+
+def _add_list(parser: argparse.ArgumentParser, option: str, metavar: str, text: str, required: bool = False) -> None:
+    parser.add_argument(option, nargs="+", action="extend", metavar=metavar, help=text, required=required)
+
+
+def _add_budget(parser: argparse.ArgumentParser, default: str) -> None:
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=_number(float, 0), help=f"rough time for the whole command ({default})")
+    budget.add_argument("--steps", type=_number(int, 0), help="training steps over all stages; repeats exactly")
+    parser.add_argument("--seed", type=_number(int, -1, 2**32), default=0)
+
+
+def _add_training(parser: argparse.ArgumentParser, with_target: bool) -> None:
+    _add_list(parser, "--source", "DATA", f"labelled scans: {DATA}", required=True)
+    if with_target:
+        _add_list(parser, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
+    )
+    parser.add_argument(
+        "--from", type=Path, dest="start", metavar="MODEL", help="start from this model's plan and weights"
+    )
+    _add_budget(parser, "default on a CPU: 30")
+    parser.add_argument("--preset", choices=("cpu", "gpu", "paper"), help="sizes and settings (default: by hardware)")
+    parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
+    _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
+    _add_list(parser, "--test-cases", "CASE", "cases to hold out")
+    parser.add_argument("--plan", type=Path, metavar="FILE", help="JSON that overrides any part of the plan")
+    parser.add_argument(
+        "--set",
+        type=_assignment,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="ID=VALUE",
+        help="set a config id in all stages, or in one as STAGE.ID",
+    )
+    _add_device(parser)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="scanbridge", description="Label on one scanner, segment on another. For research only.")
+    parser.add_argument("--version", action="version", version=f"scanbridge {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> Parser:
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+
+    demo = command("demo", "make synthetic scans, adapt from one kind to another, and report")
+    demo.add_argument("phantom", nargs="?", choices=("heart",), default="heart")
+    demo.add_argument("--out", type=Path, required=True, metavar="DIR")
+    _add_budget(demo, "default: a fixed number of steps")
+    demo.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+
+    check = command("check", "say what is in data folders, and what is wrong with them")
+    check.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+
+    _add_training(command("train", "train on labelled scans"), with_target=False)
+
+    adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
+    _add_training(adapt, with_target=True)
+    adapt.add_argument("--method", default="pnp", help="pnp (default), adabn or none")
+
+    segment = command("segment", "write a mask for each scan")
+    segment.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+    segment.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="a scan, a DICOM series folder, or a folder of those"
+    )
+
+    evaluate = command("evaluate", "score a model, or masks on disk, against labels")
+    evaluate.add_argument("paths", nargs="+", metavar="[MODEL] DATA", help=f"{MODEL}, then labelled data folders")
+    evaluate.add_argument("--predictions", type=Path, metavar="DIR", help="score these masks, in place of a MODEL")
+    evaluate.add_argument("--split", choices=("test", "train", "all"), default="test")
+    _add_list(evaluate, "--labels", "NAME", "with --predictions: the structures to score")
+
+    for each in (segment, evaluate):
+        each.add_argument("--out", type=Path, required=True, metavar="DIR")
+        each.add_argument("--domain", metavar="NAME", help="the model's domain that the scans belong to")
+        _add_device(each)
+    return parser

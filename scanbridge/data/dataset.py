@@ -1,0 +1,55 @@
+"""What a data folder holds, before any voxel is read."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Part = Literal["train", "test"]
+
+
+def structure_key(name: str) -> str:
+    """The form in which structure names are compared: `Left_Kidney` is `left kidney`."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A labelled structure. Masks are written with `values[0]`; any other value is read as the same structure."""
+
+    name: str
+    values: tuple[int, ...]
+    default: bool = True  # whether it is segmented when the user lists no structures
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    image: Path
+    label: Path | None = None
+    part: Part = "train"
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The scans of one modality or vendor.
+
+    Attributes:
+        structures: the label table, empty where the layout has none.
+        usual_test_cases: the hold-out that the field uses for this layout.
+        stray_labels: label files that no image pairs with.
+    """
+
+    name: str
+    folder: Path
+    layout: str
+    cases: tuple[Case, ...]
+    structures: tuple[Structure, ...] = ()
+    usual_test_cases: tuple[str, ...] = ()
+    stray_labels: tuple[Path, ...] = ()
+
+    def part(self, part: Part) -> list[Case]:
+        return [case for case in self.cases if case.part == part]

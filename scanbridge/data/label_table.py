@@ -1,0 +1,49 @@
+"""The label table in a `dataset.json`, as the Decathlon and nnU-Net write it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from scanbridge.data.dataset import Structure, structure_key
+from scanbridge.errors import UserError
+from scanbridge.files import read_json, write_json
+
+TABLE = "dataset.json"
+
+
+def read_label_table(folder: Path) -> tuple[Structure, ...]:
+    """The structures that a folder's `dataset.json` declares, by value. Empty without such a file."""
+    path = folder / TABLE
+    if not path.is_file():
+        return ()
+    table = read_json(path).get("labels", {})
+    if not isinstance(table, dict):
+        raise UserError(f'{path}: "labels" must pair values with names, as in {{"0": "background", "1": "liver"}}.')
+    pairs = sorted(_value_and_name(key, entry, path) for key, entry in table.items())
+    # nnU-Net reserves the name "ignore" for unlabelled voxels, which we would otherwise learn as an organ.
+    if any(name == "ignore" for _, name in pairs):
+        raise UserError(f'{path}: has nnU-Net\'s "ignore" label. Partly labelled scans are not supported.')
+    structures = tuple(Structure(name, (value,)) for value, name in pairs if value)
+    names = {structure_key(structure.name) for structure in structures}
+    if len(names) < len(structures) or len({structure.values for structure in structures}) < len(structures):
+        raise UserError(f"{path}: two labels share a name or a value. Give each structure its own.")
+    return structures
+
+
+def write_label_table(folder: Path, structures: Sequence[Structure]) -> None:
+    names = {str(structure.values[0]): structure.name for structure in structures}
+    write_json(folder / TABLE, {"labels": {"0": "background"} | names})
+
+
+def _value_and_name(key: str, entry: Any, path: Path) -> tuple[int, str]:
+    """The Decathlon writes value: name, and nnU-Net name: value."""
+    if isinstance(entry, list) and len(entry) == 1:
+        entry = entry[0]
+    if isinstance(entry, float) and entry.is_integer():
+        entry = int(entry)
+    for value, name in ((key, entry), (entry, key)):
+        if str(value).strip().isdecimal() and isinstance(name, str) and name.strip():
+            return int(value), name.strip()
+    raise UserError(f"{path}: the label {key!r}: {entry!r} is not one name with one whole value. Correct it.")

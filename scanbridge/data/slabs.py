@@ -1,0 +1,98 @@
+"""Random batches of slabs: a few adjacent slices, labelled by the middle one."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable
+
+from scanbridge.data.cache import Volume, VolumeCache
+from scanbridge.errors import UserError
+from scanbridge.inference.field import Box, field_box
+from scanbridge.planning.plan import Plan
+
+# A slab is cut this much larger than the patch, to leave room for rotating, zooming and shifting it.
+CANVAS = 1.5
+
+
+class SlabSampler:
+    """Draws batches from cached volumes. A batch depends on the generator given alone, so runs resume exactly.
+
+    Where the plan has a common field, a slab comes from that box around its volume's `centres` entry: the labels'
+    centre, or for an unlabelled volume wherever it was located.
+
+    Args:
+        transform: turns a batch of oversized slabs into patches.
+        foreground_share: of slabs centred on a random structure's voxel.
+        whole_scan_share: of slabs that ignore the common field, from which a network learns to locate it.
+    """
+
+    def __init__(
+        self,
+        dataset: VolumeCache,
+        plan: Plan,
+        transform: Randomizable,
+        batch_size: int,
+        foreground_share: float = 0.0,
+        whole_scan_share: float = 0.0,
+    ) -> None:
+        if not len(dataset):
+            raise UserError("There are no scans to train on. Check dataset_dir and target_dir.")
+        self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
+        self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
+        self.centres: dict[int, list[float]] = {}
+        for index in range(len(dataset)):  # fill the cache now, so that a bad scan stops the run at its start
+            dataset.volume(index)
+
+    def batch(self, random: np.random.RandomState, device: torch.device) -> dict[str, torch.Tensor]:
+        slabs = [self._slab(int(index), random) for index in random.randint(len(self.dataset), size=self.batch_size)]
+        batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
+        return self.transform.set_random_state(state=random)(batch)  # type: ignore[operator,no-any-return]
+
+    def box(self, index: int) -> Box:
+        """The part of a volume that lies in the common field."""
+        volume = self.dataset.volume(index)
+        return field_box(volume.image.shape, self.geometry, self.centres.get(index, volume.centre))
+
+    def _slab(self, index: int, random: np.random.RandomState) -> dict[str, np.ndarray]:
+        volume = self.dataset.volume(index)
+        whole = random.rand() < self.whole_scan_share
+        box = tuple(slice(0, size) for size in volume.image.shape) if whole else self.box(index)
+        middle, *centre = self._position(volume, box, random)
+
+        reach = self.geometry.adjacent_slices // 2
+        slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
+        slab = {"image": self._cut(volume.image, slices, box, centre, volume.air)}
+        if volume.label is not None:
+            slab["label"] = self._cut(volume.label, np.array([middle]), box, centre, 0)
+        return slab
+
+    def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:
+        """Where to centre a slab, such that its patch stays inside the box, or is centred on a smaller box."""
+        start, stop = np.array([(side.start, side.stop) for side in box]).T
+        margin = np.minimum(np.array([1, *self.geometry.patch]), stop - start)
+        lowest, highest = start + margin // 2, stop - (margin + 1) // 2
+        if volume.points and random.rand() < self.foreground_share:
+            points = volume.points[random.randint(len(volume.points))]
+            position = np.clip(points[random.randint(len(points))], lowest, highest)
+        else:
+            position = random.randint(lowest, highest + 1)
+        return [int(index) for index in position]
+
+    def _cut(self, voxels: np.ndarray, slices: np.ndarray, box: Box, centre: list[int], fill: float) -> np.ndarray:
+        size = [2 * round(CANVAS * side / 2) for side in self.geometry.patch]
+        inside, placed = [], []
+        for side, middle, length in zip(box[1:], centre, size, strict=True):
+            corner = middle - length // 2
+            start, stop = max(corner, side.start), min(corner + length, side.stop)
+            inside.append(slice(start, stop))
+            placed.append(slice(start - corner, stop - corner))
+        canvas = np.full((len(slices), *size), fill, dtype=voxels.dtype)
+        canvas[:, placed[0], placed[1]] = voxels[slices, inside[0], inside[1]]
+        return canvas
+
+    def state_dict(self) -> dict[str, dict[int, list[float]]]:
+        return {"centres": self.centres}
+
+    def load_state_dict(self, state: dict[str, dict[int, list[float]]]) -> None:
+        self.centres = state["centres"]

@@ -1,0 +1,21 @@
+"""Connected components of a binary mask."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The box around a mask that is not empty."""
+    return tuple(ndimage.find_objects(mask.view(np.uint8))[0])
+
+
+def largest_component(mask: np.ndarray) -> np.ndarray:
+    """The largest piece of a 3D mask. Voxels that share a corner are connected."""
+    result = np.zeros_like(mask)
+    if mask.any():
+        box = bounding_box(mask)
+        pieces = ndimage.label(mask[box], np.ones((3, 3, 3)))[0]
+        result[box] = pieces == np.bincount(pieces[mask[box]]).argmax()
+    return result

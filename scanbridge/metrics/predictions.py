@@ -1,0 +1,45 @@
+"""Scoring masks that are already on disk, from any tool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scanbridge.data.dataset import Domain
+from scanbridge.data.label_table import read_label_table
+from scanbridge.data.layouts import DataArgument, case_name, find_domains
+from scanbridge.data.structures import channels_by_value, choose_structures, to_channels
+from scanbridge.errors import UserError
+from scanbridge.inference.items import labelled_cases, scoring_items
+from scanbridge.io.formats import scans_in
+from scanbridge.io.outputs import claim_outputs
+from scanbridge.io.reading import Scan, read_label
+from scanbridge.metrics.scores import Row, score_case
+from scanbridge.metrics.tables import table_paths, write_tables
+
+
+def score_predictions(
+    folder: Path, data: DataArgument, split: str, labels: Sequence[str] | None, output_dir: Path
+) -> None:
+    """Score `folder/<case>.<format>` against a split of DATA, and write the tables.
+
+    The masks' values are read by the `dataset.json` beside them, which `segment` writes, and otherwise as DATA's own.
+    """
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder. Check --predictions.")
+    masks = {case_name(path): path for path in scans_in(folder)}
+    table = read_label_table(folder)
+    claim_outputs(output_dir, table_paths(output_dir))
+    rows: list[Row] = []
+    for domain in find_domains(data):
+        written_as = Domain("predictions", folder, "masks", (), table) if table else domain
+        structures = choose_structures(written_as, labels)
+        channels = channels_by_value(written_as, structures)
+        for item in scoring_items(domain, labelled_cases(domain, split, None), structures, None, None):
+            path = masks.get(item["case"])
+            if path is None:
+                raise UserError(f"{folder}: has no mask for the case {item['case']!r}. Add it, or change --split.")
+            mask = read_label(path)
+            voxels = to_channels(mask.voxels, channels, bool(written_as.structures), path)
+            rows += score_case(Scan(voxels, mask.affine), item, [structure.name for structure in structures])
+    write_tables(output_dir, rows, one_piece=())

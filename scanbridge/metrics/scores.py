@@ -1,0 +1,78 @@
+"""Dice and surface distances of one case.
+
+MONAI's surface metrics pool both directions, where the paper averages the two directed means, and they give an empty
+mask an infinite or zero distance. So distances are measured here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from scanbridge.data.structures import to_channels
+from scanbridge.io.reading import Scan, read_label
+from scanbridge.metrics.components import bounding_box, largest_component
+
+Row = dict[str, Any]
+
+DISTANCES = ("asd_voxels", "asd_mm", "hd95_mm")
+MEASURES = ("dice", *DISTANCES)
+ALL, LARGEST = "all", "largest"  # which components of a prediction are scored
+
+
+def score_structure(pred: np.ndarray, truth: np.ndarray, spacing: np.ndarray) -> Row:
+    """`status`, Dice in percent, and the distances.
+
+    A structure that is `missed` or `spurious` has Dice 0 and no distances. One that is `absent` from both masks has no
+    score at all, since predicting nothing deserves no credit.
+    """
+    predicted, present = int(np.count_nonzero(pred)), int(np.count_nonzero(truth))
+    if not (predicted and present):
+        status = "missed" if present else "spurious" if predicted else "absent"
+        return {"status": status, "dice": None if status == "absent" else 0.0} | dict.fromkeys(DISTANCES)
+
+    box = bounding_box(pred | truth)
+    pred, truth = pred[box], truth[box]
+    surfaces = _surface(pred), _surface(truth)
+    in_voxels = _directed_distances(*surfaces)
+    in_mm = _directed_distances(*(surface * spacing for surface in surfaces))
+    return {
+        "status": "found",
+        "dice": 200 * int(np.count_nonzero(pred & truth)) / (predicted + present),
+        "asd_voxels": float(np.mean([distances.mean() for distances in in_voxels])),
+        "asd_mm": float(np.mean([distances.mean() for distances in in_mm])),
+        "hd95_mm": float(np.percentile(np.concatenate(in_mm), 95)),
+    }
+
+
+def _surface(mask: np.ndarray) -> np.ndarray:
+    return np.argwhere(mask & ~ndimage.binary_erosion(mask))
+
+
+def _directed_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(points: np.ndarray, surface: np.ndarray) -> np.ndarray:
+        return np.asarray(KDTree(surface, balanced_tree=False, compact_nodes=False).query(points)[0])
+
+    return nearest(first, second), nearest(second, first)
+
+
+def score_case(mask: Scan, item: Mapping[str, Any], names: Sequence[str]) -> list[Row]:
+    """Score a mask of channel indices against an item's label, with all components and with the largest."""
+    values = read_label(Path(item["label"]), mask).voxels
+    truth = to_channels(values, item["channels"], item["declared"], item["label"])
+    rows = []
+    for channel, name in enumerate(names, start=1):
+        pred, present = mask.voxels == channel, truth == channel
+        largest = largest_component(pred)
+        scores = {ALL: score_structure(pred, present, mask.spacing)}
+        scores[LARGEST] = (
+            scores[ALL] if np.array_equal(largest, pred) else score_structure(largest, present, mask.spacing)
+        )
+        about = {"data": item["data"], "case": item["case"], "labels_trained_on": item["labels_trained_on"]}
+        rows += [about | {"structure": name, "components": components} | score for components, score in scores.items()]
+    return rows

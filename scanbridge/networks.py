@@ -1,0 +1,106 @@
+"""Building the network that a plan names, and loading and saving its weights.
+
+A network takes `in_channels`, `out_channels` and `targets` (its routes besides route 0), and is called as
+`network(slabs, route)`. The built-in ones are listed in `bundles/networks.json`, so that this package imports
+none of them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.utils import instantiate
+from torch import nn
+
+from scanbridge.errors import UserError, suggestion
+from scanbridge.files import PathLike, atomic, read_json
+from scanbridge.installed import BUNDLES
+from scanbridge.planning.plan import NetworkPlan, Plan
+
+WEIGHTS = Path("models/model.pt")
+# Assumed of a network that is not built in: enough for five halvings.
+USUAL_STRIDE = 32
+
+
+def _built_in() -> dict[str, Any]:
+    return read_json(BUNDLES / "networks.json")
+
+
+def plan_network(name: str, size: str) -> NetworkPlan:
+    """The plan's entry for a built-in network at a preset's size, or for an import path."""
+    networks = _built_in()
+    if name in networks:
+        return NetworkPlan(name=name, args=networks[name]["sizes"][size])
+    if "." not in name:
+        raise UserError(f"--network: there is no network {name!r}. {suggestion(name, networks)}")
+    return NetworkPlan(name=name)
+
+
+def stride_of(plan: Plan) -> int:
+    """What the height and width of the network's input must be multiples of."""
+    return int(_built_in().get(plan.network.name, {}).get("stride", USUAL_STRIDE))
+
+
+def check_patch(plan: Plan) -> None:
+    if any(side % stride_of(plan) for side in plan.geometry.patch):
+        raise UserError(f"The patch {list(plan.geometry.patch)} must be a multiple of {stride_of(plan)} pixels.")
+
+
+def build_network(plan: Plan, trust: bool = False) -> nn.Module:
+    """The plan's network with fresh weights. One that is not built in is code of the plan's choice: see `trust`."""
+    name = plan.network.name
+    entry = _built_in().get(name)
+    if entry is None and trust is not True:
+        raise UserError(f"The plan names the network {name!r}, which is not built in. Pass --trust to import it.")
+    sizes = {"in_channels": plan.geometry.adjacent_slices, "out_channels": plan.classes, "targets": plan.extra_routes}
+    factory = instantiate(entry["target"] if entry else name, "callable")
+    try:
+        network: nn.Module = factory(**sizes, **plan.network.args)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The plan's network {name!r} cannot be built: {error}") from error
+    # MONAI Label and monai.bundle.load use strict=False, and would otherwise serve random weights.
+    network.register_load_state_dict_post_hook(_refuse_other_weights)
+    return network
+
+
+def _refuse_other_weights(network: nn.Module, keys: Any) -> None:
+    if keys.missing_keys or keys.unexpected_keys:
+        raise RuntimeError(f"{len(keys.missing_keys)} weights are missing and {len(keys.unexpected_keys)} unknown")
+
+
+def place(network: nn.Module, device: torch.device | str) -> nn.Module:
+    """Move a network to its device, in the memory format in which convolutions are fastest."""
+    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def load_network(network: nn.Module, bundle_root: PathLike | None, device: torch.device | str) -> nn.Module:
+    """Fill `network` with a bundle's weights, if one is given, and place it."""
+    if bundle_root is None:
+        return place(network, device)
+    path = Path(bundle_root) / WEIGHTS
+    if not path.is_file():
+        raise UserError(f"{path}: no such file. Train the model first, or resume its training.")
+    try:
+        weights = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path}: damaged, or holds more than weights. Copy the bundle again.") from error
+    try:
+        network.load_state_dict(weights)
+    except (RuntimeError, TypeError) as error:
+        raise UserError(f"{path}: does not fit the plan's network. Keep weights with their own plan.json.") from error
+    return place(network, device)
+
+
+def weights_digest(network: nn.Module) -> str:
+    content = b"".join(value.cpu().contiguous().numpy().tobytes() for value in network.state_dict().values())
+    return hashlib.sha256(content).hexdigest()
+
+
+def save_weights(network: nn.Module, bundle_root: Path) -> None:
+    """Write a flat state dict from the CPU, the only form that all of MONAI's loaders read right."""
+    with atomic(bundle_root / WEIGHTS) as scratch:
+        torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()}, scratch)

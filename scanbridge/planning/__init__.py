@@ -1,0 +1,1 @@
+"""The plan: everything that a model needs to know besides its weights."""

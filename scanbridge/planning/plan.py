@@ -1,0 +1,206 @@
+"""`plan.json`: a model's network, geometry, domains and labels. It is data, and the only home of users' text."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from scanbridge.data.dataset import Structure
+from scanbridge.errors import UserError, suggestion
+from scanbridge.files import PathLike, check_format, read_json, write_json
+
+FORMAT_VERSION = 1
+PLAN = "plan.json"
+AUTO = "auto"  # in place of a domain's name: recognise it
+
+Plane = Literal["axial", "coronal", "sagittal"]
+Vector = tuple[float, float, float]
+Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+# Towards where the slice, row and column indices grow. Slices then look as radiologists view them.
+AXCODES: dict[Plane, str] = {"axial": "SPL", "coronal": "PIL", "sagittal": "LIP"}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class NetworkPlan(Record):
+    name: str
+    args: dict[str, Any] = {}
+
+
+class Geometry(Record):
+    """The grid that the network sees. Triples are in millimetres, ordered slice, row, column.
+
+    Attributes:
+        patch: rows and columns of a training slab.
+        field: the box that all domains see, where some see much more than others. Scans are cut to it.
+    """
+
+    plane: Plane
+    spacing: Size
+    patch: tuple[PositiveInt, PositiveInt]
+    adjacent_slices: PositiveInt = 3
+    field: Size | None = None
+
+    @property
+    def axcodes(self) -> str:
+        return AXCODES[self.plane]
+
+    @property
+    def field_voxels(self) -> tuple[int, ...] | None:
+        if self.field is None:
+            return None
+        return tuple(max(1, round(size / step)) for size, step in zip(self.field, self.spacing, strict=True))
+
+    @model_validator(mode="after")
+    def _has_middle_slice(self) -> Geometry:
+        if self.adjacent_slices % 2 == 0:
+            raise ValueError("adjacent_slices must be odd")
+        return self
+
+
+class Appearance(Record):
+    """Mean and standard deviation of a domain's `appearance` features, by which its scans are recognised."""
+
+    mean: list[float]
+    spread: list[PositiveFloat]
+
+
+class DomainPlan(Record):
+    """One modality or vendor.
+
+    Attributes:
+        route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
+        hounsfield: whether its scans are CT in Hounsfield units.
+        window: the fixed range that is shown to the network. Without one, each volume is z-scored.
+    """
+
+    name: str
+    role: Literal["source", "target"]
+    route: Annotated[int, Field(ge=0)] = 0
+    hounsfield: bool
+    window: tuple[float, float] | None
+    appearance: Appearance
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> DomainPlan:
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("window must be [low, high]")
+        return self
+
+
+class LabelPlan(Record):
+    """One structure, as the source's training labels show it.
+
+    Attributes:
+        value: what masks hold for it.
+        one_piece: whether it is one connected piece, so that masks keep only its largest component.
+        offset: from the centre of all structures to its own, in millimetres.
+        spread: its voxels' standard deviation along each axis, in millimetres.
+        volume: its median, in millilitres.
+    """
+
+    name: str
+    value: Annotated[int, Field(ge=1, le=65535)]
+    one_piece: bool
+    offset: Vector
+    spread: Size
+    volume: PositiveFloat
+
+
+class Plan(Record):
+    """`bundle` names the installed bundle whose configs run this model."""
+
+    format_version: int = FORMAT_VERSION
+    bundle: str
+    network: NetworkPlan
+    geometry: Geometry
+    domains: Annotated[list[DomainPlan], Field(min_length=1)]
+    labels: list[LabelPlan]
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels) + 1
+
+    @property
+    def targets(self) -> list[DomainPlan]:
+        return [domain for domain in self.domains if domain.role == "target"]
+
+    @property
+    def extra_routes(self) -> int:
+        return max(domain.route for domain in self.domains)
+
+    @property
+    def domain_choices(self) -> list[str]:
+        return [AUTO, *(domain.name for domain in self.domains)]
+
+    @property
+    def structures(self) -> list[Structure]:
+        return [Structure(label.name, (label.value,)) for label in self.labels]
+
+    def domain(self, name: str) -> DomainPlan:
+        by_name = {domain.name: domain for domain in self.domains}
+        if name not in by_name:
+            raise UserError(f"--domain: the model knows no domain {name!r}. {suggestion(name, by_name)}")
+        return by_name[name]
+
+    def target(self, number: int) -> DomainPlan:
+        """The target with this number, counted from 1."""
+        if not 1 <= number <= len(self.targets):
+            raise UserError(f"The plan has no target {number}. Give target_dir to the source training, which plans.")
+        return self.targets[number - 1]
+
+    def with_own_route(self, number: int, **network_args: Any) -> Plan:
+        """The plan once a target has the route of its number."""
+        target = self.target(number)
+        domains = [d.model_copy(update={"route": number}) if d is target else d for d in self.domains]
+        network = self.network.model_copy(update={"args": self.network.args | network_args})
+        return self.model_copy(update={"domains": domains, "network": network})
+
+    @classmethod
+    def load(cls, path: Path) -> Plan:
+        content = read_json(path)
+        check_format(path, content, FORMAT_VERSION)
+        return cls._validated(content, path)
+
+    @classmethod
+    def of_bundle(cls, bundle_root: PathLike) -> Plan:
+        if not (Path(bundle_root) / PLAN).is_file():
+            raise UserError(f"{bundle_root}: has no {PLAN}, so it is not a trained bundle. Check bundle_root.")
+        return cls.load(Path(bundle_root) / PLAN)
+
+    def save(self, path: Path) -> None:
+        write_json(path, self.model_dump(mode="json"))
+
+    def overridden_by(self, path: Path) -> Plan:
+        """This plan with a file's values in place of its own. The file may be a whole plan or any part of one."""
+        content = read_json(path)
+        check_format(path, {"format_version": FORMAT_VERSION} | content, FORMAT_VERSION)
+        return self._validated(_merged(self.model_dump(mode="json"), content, path), path)
+
+    @classmethod
+    def _validated(cls, content: dict[str, Any], path: Path) -> Plan:
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise UserError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Correct it.") from error
+
+
+def _merged(base: Any, change: Any, path: Path) -> Any:
+    """Objects merge by key, and lists of domains or labels by name."""
+    if isinstance(base, dict) and isinstance(change, dict):
+        return base | {key: _merged(base.get(key), value, path) for key, value in change.items()}
+    if isinstance(base, list) and isinstance(change, list) and base and all(isinstance(e, dict) for e in base + change):
+        by_name = {entry["name"]: entry for entry in base}
+        for entry in change:
+            name = str(entry.get("name"))
+            if name not in by_name:
+                raise UserError(f"{path}: the data has no domain or label {name!r}. {suggestion(name, by_name)}")
+            by_name[name] = _merged(by_name[name], entry, path)
+        return list(by_name.values())
+    return change

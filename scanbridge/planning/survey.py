@@ -1,0 +1,72 @@
+"""What the planner measures in each training scan. Triples are ordered along R, A and S."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from scipy import ndimage
+
+from scanbridge.data.dataset import Case
+from scanbridge.data.structures import to_channels
+from scanbridge.io.reading import read_image, read_label
+from scanbridge.planning.appearance import appearance, is_hounsfield
+
+# Labels often have stray specks. A structure is one piece if its largest component holds this share.
+ONE_PIECE_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class StructureSurvey:
+    offset: np.ndarray
+    spread: np.ndarray
+    volume: float
+    one_piece: bool
+    intensities: np.ndarray  # 5th and 95th percentile
+
+
+@dataclass(frozen=True)
+class ScanSurvey:
+    """`extent` is that of all structures together, and `structures` is keyed by channel."""
+
+    spacing: np.ndarray
+    field_of_view: np.ndarray
+    hounsfield: bool
+    appearance: np.ndarray
+    extent: np.ndarray | None = None
+    structures: dict[int, StructureSurvey] = field(default_factory=dict)
+
+
+def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None) -> ScanSurvey:
+    """Measure a scan and, only when `label_fields` says how to read it, its label."""
+    image = read_image(case.image)
+    orientation = nib.io_orientation(image.affine)
+    voxels = nib.orientations.apply_orientation(image.voxels, orientation)
+    spacing = image.spacing[np.argsort(orientation[:, 0])]
+    measures = (spacing, spacing * voxels.shape, is_hounsfield(voxels), appearance(voxels))
+    if label_fields is None or case.label is None:
+        return ScanSurvey(*measures)
+
+    label = to_channels(read_label(case.label, image).voxels, path=case.label, **label_fields)
+    label = nib.orientations.apply_orientation(label, orientation)
+    if not label.any():
+        return ScanSurvey(*measures)
+    (box,) = ndimage.find_objects((label > 0).astype(np.uint8))
+    label, voxels = label[box], voxels[box]
+    structures = {int(c): _survey_structure(label == c, voxels, spacing) for c in np.unique(label) if c}
+    return ScanSurvey(*measures, spacing * label.shape, structures)
+
+
+def _survey_structure(mask: np.ndarray, voxels: np.ndarray, spacing: np.ndarray) -> StructureSurvey:
+    points = np.argwhere(mask)
+    components = ndimage.label(mask, np.ones((3, 3, 3)))[0]
+    return StructureSurvey(
+        offset=(points.mean(axis=0) - (np.array(mask.shape) - 1) / 2) * spacing,
+        spread=np.maximum(points.std(axis=0), 0.5) * spacing,
+        volume=len(points) * float(spacing.prod()) / 1000,
+        one_piece=bool(np.bincount(components[mask]).max() >= ONE_PIECE_SHARE * len(points)),
+        intensities=np.percentile(voxels[mask], [5, 95]),
+    )

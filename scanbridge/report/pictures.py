@@ -1,0 +1,79 @@
+"""The report's pictures, as data URLs. They hold no text of the user's, which Matplotlib might read as formulas."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import nibabel as nib
+import numpy as np
+from matplotlib import colormaps, colors
+from matplotlib.figure import Figure
+from PIL import Image
+from skimage.segmentation import find_boundaries
+
+from scanbridge.io.reading import Scan
+from scanbridge.planning.plan import DomainPlan, Geometry
+
+SIDE = 320  # pixels along a picture's longer side
+FILL = 0.3  # opacity of a structure's inside
+
+
+def colour_of(channel: int) -> str:
+    """Tableau's colours, without the grey that would vanish on a scan."""
+    palette = [colormaps["tab10"](index) for index in (3, 2, 0, 1, 4, 9, 8, 6, 5)]
+    return colors.to_hex(palette[(channel - 1) % len(palette)])
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def in_slices(scan: Scan, geometry: Geometry) -> Scan:
+    """A scan indexed (slice, row, column)."""
+    turn = nib.orientations.ornt_transform(
+        nib.io_orientation(scan.affine), nib.orientations.axcodes2ornt(geometry.axcodes)
+    )
+    affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.voxels.shape)
+    return Scan(nib.orientations.apply_orientation(scan.voxels, turn), affine)
+
+
+def fullest_slice(mask: np.ndarray) -> int:
+    """The slice that shows most of all structures, or the middle one of an empty mask."""
+    areas = np.array([(mask == channel).sum(axis=(1, 2)) for channel in np.unique(mask) if channel])
+    return int(np.sqrt(areas / areas.max(axis=1, keepdims=True)).sum(axis=0).argmax()) if areas.size else len(mask) // 2
+
+
+def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None = None) -> Image.Image:
+    """One slice with square pixels, and its structures tinted and outlined."""
+    pixels = image.voxels[index]
+    low, high = domain.window or np.percentile(pixels, [0.5, 99.5])
+    extent = (image.spacing[1:] * pixels.shape)[::-1]
+    width, height = np.maximum(1, np.round(SIDE * extent / extent.max())).astype(int).tolist()
+    grey = Image.fromarray(np.clip((pixels - low) / ((high - low) or 1), 0, 1).astype(np.float32))
+    picture = np.repeat(np.asarray(grey.resize((width, height), Image.Resampling.BILINEAR))[..., None], 3, axis=2)
+    if mask is not None:
+        channels = np.asarray(Image.fromarray(mask[index].copy()).resize((width, height), Image.Resampling.NEAREST))
+        opacity = np.where(find_boundaries(channels, mode="inner"), 1.0, FILL)[..., None]
+        for channel in np.unique(channels[channels > 0]):
+            tinted = picture * (1 - opacity) + opacity * colors.to_rgb(colour_of(int(channel)))
+            picture = np.where((channels == channel)[..., None], tinted, picture)
+    return Image.fromarray((255 * picture).round().astype(np.uint8))
+
+
+def picture_url(picture: Image.Image) -> str:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=90, subsampling=0)
+    return _data_url(content.getvalue(), "jpeg")
+
+
+def curves_url(curves: Mapping[str, Sequence[Sequence[float]]]) -> str:
+    figure = Figure(figsize=(3.3 * len(curves), 2.3), layout="constrained")
+    for axes, (name, points) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
+        axes.plot(*np.transpose(points), color="#1f5f8b", marker="." if len(points) < 20 else None)
+        axes.set(title=name.replace("_", " "), xlabel="step")
+        axes.spines[["top", "right"]].set_visible(False)
+    content = io.BytesIO()
+    figure.savefig(content, format="svg")
+    return _data_url(content.getvalue(), "svg+xml")

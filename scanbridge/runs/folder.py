@@ -1,0 +1,78 @@
+"""The run folder: its layout, its lock, and the record that decides whether a command may resume it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scanbridge import __version__
+from scanbridge.errors import UserError
+from scanbridge.files import check_format, read_json, write_json
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.bundle = self.path / "bundle"
+        self.cache = self.path / "cache"
+        self.stages = self.path / "stages"
+        self.scores = self.path / "scores"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder, which must be new, empty or a run, against other runs."""
+        if self.path.is_file() or (
+            self.path.is_dir()
+            and not (self.path / RECORD).is_file()
+            and any(not entry.name.startswith(".") for entry in self.path.iterdir())
+        ):
+            raise UserError(f"{self.path}: exists and is not a run. Give --out a new or empty folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise UserError(f"{self.path}: another run is using it. Wait for it, or choose another --out.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def record(self) -> dict[str, Any] | None:
+        """`settings`, and once they are fixed the `steps` of each stage. None before the run starts."""
+        if not (self.path / RECORD).is_file():
+            return None
+        record = read_json(self.path / RECORD)
+        check_format(self.path / RECORD, record, FORMAT_VERSION)
+        return record
+
+    def save_record(self, settings: dict[str, Any], steps: dict[str, int] | None) -> None:
+        record = {"format_version": FORMAT_VERSION, "scanbridge": __version__, "settings": settings, "steps": steps}
+        write_json(self.path / RECORD, record)
+
+    def require_same(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
+        for name, value in settings.items():
+            if stored.get(name) != value:
+                change = "other data" if name == "data" else f"{name} {stored.get(name)}, not {value}"
+                raise UserError(
+                    f"{self.path}: was started with {change}. Repeat the first command to resume it, or choose a new "
+                    f"--out; add --from {self.path} to go on from its finished model."
+                )
+
+
+def find_bundle(model: Path) -> Path:
+    """The bundle folder of a MODEL, which is a run or a bundle."""
+    model = model.expanduser().absolute()
+    for folder in (model / "bundle", model):
+        if (folder / "plan.json").is_file() and (folder / "configs").is_dir():
+            return folder
+    if (model / RECORD).is_file():
+        raise UserError(f"{model}: the run has not finished. Repeat its command to resume it.")
+    raise UserError(f"{model}: not a run or a bundle folder. Give the --out folder of train or adapt.")

@@ -1,0 +1,45 @@
+"""Methods, which `bundles/methods.json` lists as ordered stages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from scanbridge.errors import UserError, suggestion
+from scanbridge.files import read_json
+from scanbridge.installed import BUNDLES, installed_bundle
+
+PRESETS = ("cpu", "gpu", "paper")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A bundle's config and its overlays. It starts from the bundle that the stage before it wrote.
+
+    Attributes:
+        target: which target it works on, counted from 1, where it is run once for each.
+    """
+
+    name: str
+    bundle: str
+    configs: tuple[str, ...]
+    target: int | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name if self.target is None else f"{self.name}-{self.target}"
+
+
+def stages_of(command: str, method: str, preset: str, targets: int) -> list[Stage]:
+    """A method's stages. Each config `X` is followed by `X_<preset>` where the bundle has one."""
+    methods = read_json(BUNDLES / "methods.json")[command]
+    if method not in methods:
+        raise UserError(f"--method: there is no method {method!r}. {suggestion(method, methods)}")
+    if preset not in PRESETS:
+        raise UserError(f"--preset: there is no preset {preset!r}. {suggestion(preset, PRESETS)}")
+    stages = []
+    for entry in methods[method]:
+        present = {file.stem for file in (installed_bundle(entry["bundle"]) / "configs").iterdir()}
+        configs = [name for config in entry["configs"] for name in (config, f"{config}_{preset}") if name in present]
+        stage = Stage(entry["name"], entry["bundle"], tuple(configs))
+        stages += [replace(stage, target=n) for n in range(1, targets + 1)] if entry.get("per_target") else [stage]
+    return stages

@@ -1,0 +1,40 @@
+"""What a training command was asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scanbridge.files import PathLike
+
+CPU_MINUTES = 30.0
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `train` and `adapt`; docs/commands.md explains them.
+
+    Attributes:
+        start: the MODEL of `--from`.
+        overrides: `--set`, by config id. `STAGE.ID` sets an id in one stage only.
+    """
+
+    command: str
+    method: str
+    out: Path
+    sources: Sequence[PathLike]
+    targets: Sequence[PathLike] = ()
+    start: Path | None = None
+    minutes: float | None = None
+    steps: int | None = None
+    preset: str | None = None
+    network: str | None = None
+    labels: Sequence[str] | None = None
+    test_cases: Sequence[str] | None = None
+    plan: Path | None = None
+    seed: int = 0
+    device: str | None = None
+    trust: bool = False
+    overrides: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,65 @@
+"""Scoring a finished run. This is the first and only time that a training command opens target labels."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from scanbridge.data.dataset import Case, Domain
+from scanbridge.errors import UserError
+from scanbridge.files import read_json, write_json
+from scanbridge.inference.items import scoring_items
+from scanbridge.planning.plan import Plan
+from scanbridge.runs.pipeline import Pipeline
+from scanbridge.runs.splits import StoredSplits
+from scanbridge.runs.workflow import Workflow
+
+FORMAT_VERSION = 1
+PICTURED_CASES = 4  # of each domain
+
+
+def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
+    """A domain's labelled test cases. Failing those, a target's labelled training cases, or a few scans to look at."""
+    for part in ("test",) if is_source else ("test", "train"):
+        if labelled := [case for case in domain.part(part) if case.label]:  # type: ignore[arg-type]
+            return part, labelled
+    if domain.part("test"):
+        return "test", domain.part("test")[:PICTURED_CASES]
+    return "train", [Case(case.name, case.image) for case in domain.part("train")[:PICTURED_CASES]]
+
+
+def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
+    """By the domain's number, since its name may be any text."""
+    return pipeline.folder.scores / f"domain-{pipeline.study.domains.index(domain) + 1}" / model
+
+
+def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
+    """Segment each domain with the run's bundle, and each target also with the bundle from `before` adaptation."""
+    folder, study = pipeline.folder, pipeline.study
+    shutil.rmtree(folder.scores, ignore_errors=True)
+    domains = {}
+    for domain in study.domains:
+        is_source = domain in study.sources
+        part, cases = cases_to_score(domain, is_source)
+        bundles = {"after": folder.bundle} if is_source or not before else {"before": before, "after": folder.bundle}
+        try:
+            scores = {model: _score(pipeline, domain, cases, model, bundle) for model, bundle in bundles.items()}
+        except UserError as error:
+            raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
+        domains[domain.name] = {"role": "source" if is_source else "target", "split": part} | scores
+    record = folder.record() or {}
+    metrics = {"format_version": FORMAT_VERSION, "method": pipeline.request.method, "steps": record["steps"]}
+    write_json(folder.path / "metrics.json", metrics | {"domains": domains})
+    return metrics | {"domains": domains}
+
+
+def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:
+    plan, out = Plan.of_bundle(bundle), mask_folder(pipeline, domain, model)
+    items = scoring_items(domain, cases, plan.structures, domain.name, StoredSplits.beside(bundle))
+    values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": out, "device": pipeline.device}
+    Workflow(plan.bundle, ["inference", "evaluate"], {"announce": False}, trust=pipeline.trust, **values).run()
+    if not any(case.label for case in cases):
+        return None
+    tables = read_json(out / "metrics.json")
+    return {"summary": tables["summary"][domain.name], "cases": tables["cases"]}

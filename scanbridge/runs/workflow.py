@@ -1,0 +1,68 @@
+"""Running an installed bundle's configs in this process, as `python -m monai.bundle run` would."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+
+from scanbridge.errors import UserError, user_error_behind
+from scanbridge.installed import installed_bundle
+
+
+class Workflow:
+    """A bundle's configs, later ones overlaying earlier ones, with some ids set.
+
+    Args:
+        ids: parsed like any config, so a string that starts with `$`, `@` or `%` is code.
+        values: handed over as they are. Paths and names go here, since users' text must stay text.
+    """
+
+    def __init__(
+        self, bundle: str, configs: Sequence[str], ids: Mapping[str, Any] | None = None, **values: Any
+    ) -> None:
+        folder = installed_bundle(bundle) / "configs"
+        files = [str(folder / f"{name}.json") for name in configs]
+        self._workflow = ConfigWorkflow(files, workflow_type=None, logging_file=False)
+        parser = self._workflow.parser
+        parser.update(dict(ids or {}))
+        for name, value in values.items():
+            # The parser looks into strings, lists and dicts, but not into a function.
+            parser[f"_given_{name}"] = lambda value=value: value
+            parser[name] = f"$@_given_{name}()"
+        self._started = False
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._workflow.parser
+
+    def ids(self) -> list[str]:
+        return [name for name in self._workflow.parser.get() if not name.startswith("_")]
+
+    def check_value(self, name: str, value: Any) -> None:
+        """Refuse a value of the wrong kind for a plain knob, which would otherwise fail deep inside a trainer."""
+        default = self._workflow.parser[name]
+        if isinstance(value, str) and value.startswith(("$", "@", "%")):
+            return
+        for kinds, word in (((bool,), "true or false"), ((int, float), "a number"), ((list,), "a JSON list")):
+            if type(default) in kinds and type(value) not in kinds and value is not None:
+                raise UserError(f"--set {name}: expected {word}, such as {json.dumps(default)}, not {value!r}.")
+
+    def __getitem__(self, name: str) -> Any:
+        """The object that the configs build under an id."""
+        return self._call(self._workflow.parser.get_parsed_content, name)
+
+    def run(self) -> None:
+        self._call(self._workflow.run)
+
+    def _call(self, action: Any, *args: Any) -> Any:
+        try:
+            if not self._started:
+                self._workflow.initialize()
+                self._started = True
+            return action(*args)
+        except RuntimeError as error:
+            if mistake := user_error_behind(error):
+                raise mistake from None
+            raise

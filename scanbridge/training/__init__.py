@@ -1,0 +1,1 @@
+"""The trainer base, supervised training, and the handlers that every trainer uses."""

@@ -1,0 +1,90 @@
+"""Curves for TensorBoard and the report, and the progress bar."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from scanbridge.files import PathLike, write_json
+
+FORMAT_VERSION = 1
+POINTS = 100  # on a curve
+
+
+class History:
+    """Averages a trainer's losses into curves, written as TensorBoard events and at the end as `history.json`.
+
+    Args:
+        validator: an evaluator whose metrics become curves too.
+    """
+
+    def __init__(self, folder: PathLike, validator: Engine | None = None) -> None:
+        self.folder, self.validator = Path(folder), validator
+        self.curves: dict[str, list[tuple[int, float]]] = {}
+        self.pending: dict[str, list[float]] = {}
+        self.events: SummaryWriter | None = None
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._note_losses)
+        trainer.add_event_handler(Events.COMPLETED, self._finish)
+        if self.validator is not None:
+            self.validator.add_event_handler(Events.COMPLETED, self._note_metrics, trainer)
+
+    def _note_losses(self, trainer: Any) -> None:
+        step, steps = trainer.state.iteration, trainer.state.max_epochs
+        if self.events is None:
+            # Points that a killed run logged after its last checkpoint are about to be logged again.
+            self.events = SummaryWriter(str(self.folder), purge_step=step, flush_secs=10)
+        for name, value in trainer.state.output.items():
+            self.pending.setdefault(name, []).append(value)
+        if step % max(1, steps // POINTS) == 0 or step == steps:
+            for name, values in self.pending.items():
+                self._add(name, step, fmean(values))
+            self.pending = {}
+
+    def _note_metrics(self, validator: Engine, trainer: Engine) -> None:
+        for name, value in validator.state.metrics.items():
+            self._add(name, trainer.state.iteration, float(value))
+
+    def _add(self, name: str, step: int, value: float) -> None:
+        self.curves.setdefault(name, []).append((step, value))
+        if self.events is not None:
+            self.events.add_scalar(name, value, step)
+
+    def _finish(self) -> None:
+        if self.events is not None:
+            self.events.close()
+        write_json(self.folder / "history.json", {"format_version": FORMAT_VERSION, "curves": self.curves})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"curves": self.curves, "pending": self.pending}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.curves, self.pending = state["curves"], state["pending"]
+
+
+class Progress:
+    """A bar with the time left. It opens at the first step, so that a resumed run's estimate is right."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.bar: tqdm | None = None
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+
+    def _advance(self, trainer: Any) -> None:
+        step, steps = trainer.state.iteration, trainer.state.max_epochs
+        if self.bar is None:
+            self.bar = tqdm(desc=self.title, total=steps, initial=step - 1, unit="step", smoothing=0.02)
+            if not self.bar.disable and not self.bar.fp.isatty():
+                self.bar.mininterval = self.bar.maxinterval = 30  # keep log files short
+        self.bar.set_postfix(trainer.state.output, refresh=False)
+        self.bar.update()
+        if step == steps:
+            self.bar.close()

@@ -1,0 +1,63 @@
+"""The base of every trainer."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.engines import Trainer
+
+from scanbridge.errors import UserError
+
+Losses = dict[str, torch.Tensor]
+
+
+class StepTrainer(Trainer):
+    """A MONAI trainer whose epoch is one step, and whose randomness depends on the seed and the step's number alone.
+
+    So a run can stop after any step and resume to the very same weights. Subclasses write `step` and `stateful`.
+
+    Args:
+        max_epochs: the number of steps.
+        amp: whether `autocast` computes in bfloat16, which unlike float16 needs no loss scaling.
+    """
+
+    def __init__(
+        self, device: torch.device, max_epochs: int, seed: int, amp: bool = False, train_handlers: Sequence[Any] = ()
+    ) -> None:
+        if not isinstance(max_epochs, int) or max_epochs < 1:
+            raise UserError(f"steps must be a whole number of at least 1, not {max_epochs!r}.")
+        if not isinstance(amp, bool):
+            raise UserError(f"amp must be True or False, not {amp!r}.")
+        self.seed, self.mixed_precision = seed, amp
+        self.step_seconds: list[float] = []
+        super().__init__(device, max_epochs, [None], handlers=train_handlers, decollate=False)
+
+    def step(self, number: int, random: np.random.RandomState) -> Losses:
+        """Do the update with this number, counted from 1, and return what to log."""
+        raise NotImplementedError
+
+    def stateful(self) -> dict[str, Any]:
+        """Everything with a `state_dict` that a checkpoint must hold."""
+        raise NotImplementedError
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.state.device.type, torch.bfloat16, enabled=self.mixed_precision)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
+        started, number = time.perf_counter(), self.state.iteration
+        random = np.random.RandomState([self.seed, number])
+        torch.manual_seed(random.randint(2**31))
+        losses = {name: loss.item() for name, loss in self.step(number, random).items()}
+        for name, value in losses.items():
+            if not math.isfinite(value):
+                raise UserError(
+                    f"Training diverged at step {number}: {name} is {value}. The last checkpoint is intact. "
+                    "Start a new run with a lower learning_rate."
+                )
+        self.step_seconds.append(time.perf_counter() - started)
+        return losses

@@ -1,0 +1,32 @@
+"""The source's validation curve. It informs the user, and chooses nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.handlers import MeanDice
+from monai.inferers import Inferer
+from monai.networks import one_hot
+
+
+class DiceValidator(Evaluator):
+    """Mean Dice of whole cached volumes, on the plan's grid. With too few cases to spare one, it does nothing."""
+
+    def __init__(self, device: torch.device, dataset: Dataset, network: torch.nn.Module, inferer: Inferer) -> None:
+        metrics: Any = {"validation_dice": MeanDice(include_background=False)}
+        super().__init__(device, range(len(dataset)), key_val_metric=metrics, decollate=False)
+        self.dataset, self.network, self.inferer = dataset, network, inferer
+
+    def _iteration(self, engine: Any, index: Any) -> Any:
+        item = {key: value.as_tensor()[None].to(self.state.device) for key, value in self.dataset[index].items()}
+        with self.mode(self.network):
+            probabilities = self.inferer(item["image"], self.network)
+        classes = probabilities.shape[1]
+        return one_hot(probabilities.max(dim=1, keepdim=True).indices, classes), one_hot(item["label"], classes)
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if len(self.dataset):
+            super().run(global_epoch)

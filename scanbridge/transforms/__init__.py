@@ -1,0 +1,23 @@
+"""MONAI dictionary transforms. A volume on the plan's grid is indexed (channel, slice, row, column)."""
+
+from scanbridge.transforms.augment import RandSlabAffined
+from scanbridge.transforms.components import KeepLargestPieced
+from scanbridge.transforms.load import LoadScand
+from scanbridge.transforms.normalize import NormalizeDomaind
+from scanbridge.transforms.resample import ResampleToPland
+from scanbridge.transforms.restore import RestoreGridd
+from scanbridge.transforms.route import RouteDomaind
+from scanbridge.transforms.save import SaveMaskd
+from scanbridge.transforms.score import ScoreMaskd
+
+__all__ = [
+    "KeepLargestPieced",
+    "LoadScand",
+    "NormalizeDomaind",
+    "RandSlabAffined",
+    "ResampleToPland",
+    "RestoreGridd",
+    "RouteDomaind",
+    "SaveMaskd",
+    "ScoreMaskd",
+]

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+
+from scanbridge.data.structures import to_channels
+from scanbridge.io.reading import Scan, read_image, read_label
+
+
+class LoadScand(Transform):
+    """Read `image`, and on request `label` as channel indices on the image's grid.
+
+    MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
+    An item's `channels` map its label values. Without them the label is taken to hold channel indices already.
+    """
+
+    def __init__(self, with_label: bool = False) -> None:
+        self.with_label = with_label
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        d = dict(data)
+        image = read_image(Path(d["image"]))
+        if self.with_label and d.get("label"):
+            voxels = read_label(Path(d["label"]), image).voxels
+            if "channels" in d:
+                voxels = to_channels(voxels, d["channels"], d["declared"], d["label"])
+            d["label"] = _as_tensor(Scan(voxels.astype(np.uint8), image.affine), d["label"])
+        d["image"] = _as_tensor(image, d["image"])
+        return d
+
+
+def _as_tensor(scan: Scan, path: object) -> MetaTensor:
+    meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.voxels.shape), "filename_or_obj": str(path)}
+    voxels = scan.voxels if min(scan.voxels.strides) > 0 else scan.voxels.copy()
+    return MetaTensor(torch.from_numpy(voxels)[None], affine=torch.from_numpy(scan.affine.copy()), meta=meta)

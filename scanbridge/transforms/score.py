@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from monai.transforms import Transform
+
+from scanbridge.io.reading import Scan
+from scanbridge.metrics.scores import score_case
+from scanbridge.planning.plan import Plan
+
+
+class ScoreMaskd(Transform):
+    """Set `scores`: `pred` against the item's `label` file, on the original grid. An unlabelled item gets none."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.names = [label.name for label in plan.labels]
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if not data.get("label"):
+            return {**data, "scores": []}
+        pred = data["pred"]
+        return {**data, "scores": score_case(Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy()), data, self.names)}
