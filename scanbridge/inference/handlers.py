@@ -13,7 +13,7 @@ from scanbridge.data.study import Item
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.io.formats import scans_in
-from scanbridge.io.outputs import claim_outputs
+from scanbridge.io.outputs import note_written, require_writable
 from scanbridge.io.writing import output_path
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables
@@ -34,11 +34,12 @@ class PrepareMaskFolder:
     def __call__(self) -> None:
         folder = self.output_dir
         masks = [output_path(folder, item["case"], item["image"]) for item in self.items]
-        claim_outputs(folder, [*masks, folder / TABLE], [item["image"] for item in self.items])
+        require_writable(folder, [*masks, folder / TABLE], [item["image"] for item in self.items])
         table = read_label_table(folder)
         if table and set(table) != set(self.structures) and set(scans_in(folder)) - set(masks):
             raise UserError(f"{folder}: holds another model's masks, whose values differ. Choose another --out.")
         write_label_table(folder, self.structures)
+        note_written(folder, folder / TABLE)
 
 
 class AnnounceResults:
@@ -70,7 +71,7 @@ class ScoreTables:
 
     def _start(self) -> None:
         self.rows = []
-        claim_outputs(self.output_dir, table_paths(self.output_dir))
+        require_writable(self.output_dir, table_paths(self.output_dir))
 
     def _collect(self, engine: Engine) -> None:
         if isinstance(engine.state.output, dict):

@@ -1,4 +1,8 @@
-"""Keeping results from overwriting anything but earlier results."""
+"""Keeping results from overwriting anything but earlier, untouched results.
+
+Masks are named like their scans and labels, and people correct them in place, so a slip in `--out` or a repeated
+command could otherwise destroy work. A hidden ledger in the folder holds a hash of each file that we wrote there.
+"""
 
 from __future__ import annotations
 
@@ -6,25 +10,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scanbridge.errors import UserError
-from scanbridge.files import read_json, write_json
+from scanbridge.io.formats import content_digest
 
-LEDGER = ".scanbridge-outputs.json"
+# One hash a line, appended after each write. A later format would take another name.
+LEDGER = ".scanbridge-outputs-v1"
 
 
-def claim_outputs(folder: Path, outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
-    """Note in `folder` that `outputs` are ours, or refuse if one is an input or someone else's file.
-
-    Masks are named like their scans and labels, so a slip in `--out` would otherwise destroy those.
-    """
+def require_writable(folder: Path, outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
+    """Refuse if one of `outputs` is an input, or a file that is not as we left it."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give a folder for the results.")
     ledger = folder / LEDGER
-    ours = set(read_json(ledger).get("files", ())) if ledger.is_file() else set()
+    ours = set(ledger.read_text(encoding="ascii").split()) if ledger.is_file() else set()
     read = {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in read:
             raise UserError(f"{path}: is an input, and its result would overwrite it. Choose another --out.")
-        if path.exists() and path.relative_to(folder).as_posix() not in ours:
-            raise UserError(f"{path}: exists, and scanbridge did not write it. Move it, or choose another --out.")
-    names = ours | {path.relative_to(folder).as_posix() for path in outputs}
-    write_json(ledger, {"format_version": 1, "files": sorted(names)})
+        if path.exists() and content_digest(path) not in ours:
+            raise UserError(
+                f"{path}: exists, and scanbridge did not write it or it has changed since. "
+                "Move it, or choose another --out."
+            )
+
+
+def note_written(folder: Path, *outputs: Path) -> None:
+    with (folder / LEDGER).open("a", encoding="ascii") as ledger:
+        ledger.writelines(f"{content_digest(path)}\n" for path in outputs)

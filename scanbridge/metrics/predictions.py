@@ -12,7 +12,7 @@ from scanbridge.data.structures import channels_by_value, choose_structures, to_
 from scanbridge.errors import UserError
 from scanbridge.inference.items import labelled_cases, scoring_items
 from scanbridge.io.formats import scans_in
-from scanbridge.io.outputs import claim_outputs
+from scanbridge.io.outputs import require_writable
 from scanbridge.io.reading import Scan, read_label
 from scanbridge.metrics.scores import Row, score_case
 from scanbridge.metrics.tables import table_paths, write_tables
@@ -29,7 +29,7 @@ def score_predictions(
         raise UserError(f"{folder}: no such folder. Check --predictions.")
     masks = {case_name(path): path for path in scans_in(folder)}
     table = read_label_table(folder)
-    claim_outputs(output_dir, table_paths(output_dir))
+    require_writable(output_dir, table_paths(output_dir))
     rows: list[Row] = []
     for domain in find_domains(data):
         written_as = Domain("predictions", folder, "masks", (), table) if table else domain

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scanbridge.files import write_csv, write_json
+from scanbridge.io.outputs import note_written
 from scanbridge.metrics.scores import ALL, LARGEST, MEASURES, Row
 
 FORMAT_VERSION = 1
@@ -85,6 +86,7 @@ def write_tables(folder: Path, rows: Sequence[Row], one_piece: Collection[str]) 
     write_json(json_path, {"format_version": FORMAT_VERSION, "summary": summary, "cases": list(rows)})
     write_csv(cases_path, rows)
     write_csv(summary_path, flat)
+    note_written(folder, *table_paths(folder))
 
 
 def format_figure(figure: dict[str, float | None]) -> str:

@@ -9,6 +9,7 @@ from monai.transforms import SaveImaged
 
 from scanbridge.data.layouts import case_name
 from scanbridge.files import PathLike
+from scanbridge.io.outputs import note_written
 from scanbridge.io.reading import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.planning.plan import Plan
@@ -31,4 +32,5 @@ class SaveMaskd(SaveImaged):
         source = Path(pred.meta["filename_or_obj"])
         path = output_path(self.output_dir, data.get("case") or case_name(source), source)
         write_like(Scan(self.values[pred.as_tensor()[0].numpy()], pred.affine.numpy()), source, path)
+        note_written(self.output_dir, path)
         return {**data, "saved_to": path}

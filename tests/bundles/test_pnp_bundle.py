@@ -1,0 +1,84 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, adapt_arguments, read, run, same_weights, voxels, weights
+from monai.bundle import ConfigParser, ConfigWorkflow, verify_metadata, verify_net_in_out
+from monai.transforms import SaveImaged
+
+from scanbridge.installed import installed_bundle
+
+
+def test_the_readmes_commands_match_scanbridge(heart, tmp_path):
+    script = "\n".join(
+        re.findall(r"```sh\n(.*?)```", (ROOT / "bundles/mmwhs_pnp_adanet/docs/README.md").read_text(), re.S)
+    )
+    script = re.sub(r"--steps \d+", "--steps 40 --patch 32 --batch_size 4", script)
+    assert script.count("python -m monai.bundle run") == 4
+    (tmp_path / "MM-WHS").symlink_to(heart)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, check=True)
+
+    run(*adapt_arguments(heart, tmp_path / "run", "train.steps=40", "adapt.steps=40"))
+    assert same_weights(weights(tmp_path / "model"), weights(tmp_path / "run/bundle"))
+    run("segment", tmp_path / "model", heart / "ct_train", "--out", tmp_path / "ours")
+    masks = sorted((tmp_path / "ours").glob("*.nii.gz"))
+    assert len(masks) == 6
+    assert any(voxels(mask).any() for mask in masks)
+    for mask in masks:
+        np.testing.assert_array_equal(voxels(mask), voxels(tmp_path / "masks" / mask.name))
+    summary = read(tmp_path / "run/metrics.json")["domains"]["ct"]["after"]["summary"]
+    assert read(tmp_path / "scores/metrics.json")["summary"]["ct"] == summary
+
+
+def test_a_runs_configs_are_the_installed_ones(adapted):
+    for config in (installed_bundle("mmwhs_pnp_adanet") / "configs").iterdir():
+        if config.name != "metadata.json":
+            assert (adapted / "bundle/configs" / config.name).read_bytes() == config.read_bytes()
+
+
+@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
+def test_configs_have_monais_properties(adapted, config, kind):
+    file = str(adapted / f"bundle/configs/{config}.json")
+    assert ConfigWorkflow(file, workflow_type=kind, logging_file=False).check_properties() == []
+
+
+def test_the_metadata_describes_the_network(adapted, real_data):
+    bundle = adapted / "bundle"
+    meta = str(bundle / "configs/metadata.json")
+    verify_metadata(meta, str(real_data / "meta_schema_20240725.json"))
+    verify_net_in_out("network_def", meta, str(bundle / "configs/inference.json"), n=4, bundle_root=str(bundle))
+    assert read(Path(meta))["network_data_format"]["outputs"]["pred"]["channel_def"]["4"] == "ascending aorta"
+
+
+@pytest.mark.parametrize("domain", ["ct", ["auto", "mr", "ct"]])
+def test_inference_keeps_monai_labels_contract(heart, adapted, tmp_path, domain):
+    """MONAI Label parses `inference.json` alone, loads the weights itself, drops the saver, and wants indices."""
+    parser = ConfigParser()
+    parser.read_config(adapted / "bundle/configs/inference.json")
+    parser["bundle_root"] = str(adapted / "bundle")
+    assert parser.get_parsed_content("displayable_configs") == {"domain": ["auto", "mr", "ct"]}
+    network = parser.get_parsed_content("network_def").eval()
+    with pytest.raises(RuntimeError, match="missing"):
+        network.load_state_dict({}, strict=False)
+    network.load_state_dict(weights(adapted / "bundle"), strict=False)
+
+    image = heart / "ct_train/ct_train_1003_image.nii.gz"
+    data = {"image": str(image), "domain": domain}
+    for transform in parser.get_parsed_content("preprocessing").transforms:
+        data = transform(data)
+    with torch.no_grad():
+        data["pred"] = parser.get_parsed_content("inferer")(data["image"][None], network)[0]
+    parser.parse()  # it rebuilds the transforms between the steps
+    for transform in parser.get_parsed_content("postprocessing").transforms:
+        data = data if isinstance(transform, SaveImaged) else transform(data)
+
+    run("segment", adapted, image, "--out", tmp_path)
+    assert data["pred"].dtype == torch.uint8
+    served = np.array([0, 205, 420, 500, 820])[data["pred"].numpy()[0]]
+    np.testing.assert_array_equal(served, voxels(tmp_path / "ct_train_1003.nii.gz"))

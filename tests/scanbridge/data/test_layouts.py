@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pytest
+
+from scanbridge.data.label_table import read_label_table
+from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.splits import with_test_part
+from scanbridge.data.structures import channels_by_value, choose_structures, to_channels
+from scanbridge.errors import UserError
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def table(folder, labels, encoding="utf-8"):
+    touch(folder, "images/a.nii", "labels/a.nii")
+    (folder / "dataset.json").write_text(json.dumps({"labels": labels}), encoding=encoding)
+    return find_domains(folder)[0]
+
+
+def test_images_pair_with_labels_by_name(tmp_path):
+    touch(tmp_path, "images/a.nii", "images/b.1.NII.GZ", "images/._a.nii", "labels/b.1.nrrd", "labels/c.nii")
+    (domain,) = find_domains(f"my scans={tmp_path}")
+    assert domain.name == "my scans"
+    assert [(case.name, case.label and case.label.name) for case in domain.cases] == [("a", None), ("b.1", "b.1.nrrd")]
+    assert [label.name for label in domain.stray_labels] == ["c.nii"]
+
+
+def test_nnunet_channel_numbers_are_dropped(tmp_path):
+    touch(tmp_path, "imagesTr/a_0000.nii.gz", "labelsTr/a.nii.gz", "imagesTs/b_0000.nii.gz")
+    cases = find_domains(tmp_path)[0].cases
+    assert [(case.name, case.part, bool(case.label)) for case in cases] == [("a", "train", True), ("b", "test", False)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("labels", [{"0": "background", "6": "liver"}, {"background": 0, "liver": 6}])
+def test_label_tables(tmp_path, labels, encoding):
+    assert [(s.name, s.values) for s in table(tmp_path, labels, encoding).structures] == [("liver", (6,))]
+
+
+def test_overlapping_regions_are_refused(tmp_path):
+    (tmp_path / "dataset.json").write_text('{"labels": {"whole": [1, 2]}}')
+    with pytest.raises(UserError, match="'whole'"):
+        read_label_table(tmp_path)
+
+
+def test_mmwhs(heart):
+    ct, mr = find_domains(heart)
+    assert (ct.name, mr.name, find_domains(heart / "mr_train")[0].name) == ("ct", "mr", "mr")
+    assert [case.name for case in with_test_part(ct, (), True).part("test")] == ["ct_train_1003"]
+    assert [s.values[0] for s in choose_structures(mr, None)] == [205, 420, 500, 820]
+    assert len(choose_structures(mr, ["all"])) == 7
+    assert [s.name for s in choose_structures(mr, ["Left_Atrium", 850])] == ["left atrium", "pulmonary artery"]
+    channels = channels_by_value(mr, choose_structures(mr, None))
+    assert to_channels(np.array([0, 205, 420, 421, 600, 820]), channels, True, "x").tolist() == [0, 1, 2, 2, 0, 4]
+    with pytest.raises(UserError, match=r"undeclared label values \[9\]"):
+        to_channels(np.array([0, 9]), channels, True, "x")
+    assert len(find_inputs(heart / "ct_train")) == 6  # and none of the labels
+
+
+def test_structures_match_by_name_not_number(tmp_path):
+    first = table(tmp_path / "a", {"1": "liver", "2": "left kidney"})
+    second = table(tmp_path / "b", {"1": "spleen", "3": "Left-Kidney", "6": "Liver"})
+    assert channels_by_value(second, first.structures) == {0: 0, 1: 0, 3: 2, 6: 1}
+    with pytest.raises(UserError, match="no structure called 'spleen'"):
+        channels_by_value(first, second.structures)
+
+
+@pytest.mark.parametrize("test_part", [(), ("imagesTs/t.nii", "labelsTs/t.nii")])
+def test_a_targets_split_ignores_its_labels(tmp_path, test_part):
+    files = [f"{kind}Tr/c{n}.nii" for n in range(10) for kind in ("images", "labels")] + list(test_part)
+    touch(tmp_path / "with", *files)
+    touch(tmp_path / "without", *(file for file in files if "labels" not in file))
+    splits = [with_test_part(find_domains(tmp_path / name)[0], (), False) for name in ("with", "without")]
+    first, second = ([case.name for case in split.part("train")] for split in splits)
+    assert first == second
+    assert len(first) == (10 if test_part else 8)
+
+
+def test_two_files_of_one_case_are_refused(tmp_path):
+    with pytest.raises(UserError, match="both the case"):
+        find_inputs(touch(tmp_path, "a.nii", "a.nrrd"))
+
+
+def test_an_empty_folder_is_refused(tmp_path):
+    with pytest.raises(UserError, match="holds no scans"):
+        find_domains(tmp_path)

@@ -1,0 +1,97 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from helpers import save
+
+from scanbridge.errors import UserError
+from scanbridge.io.formats import content_digest
+from scanbridge.io.reading import Scan, read_image, read_label, read_scan
+from scanbridge.io.writing import output_path, write_like
+
+AFFINE = np.array([[0, -2, 0, 10], [1.5, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1.0]])
+VOXELS = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])
+def test_formats_agree_and_results_keep_them(tmp_path, suffix):
+    path = tmp_path / f"scan.v2{suffix}"
+    sitk.WriteImage(sitk.ReadImage(str(save(tmp_path / "source.nii", VOXELS, affine=AFFINE))), str(path))
+    scan = read_scan(path)
+    np.testing.assert_array_equal(scan.voxels, VOXELS)
+    np.testing.assert_allclose(scan.affine, AFFINE, atol=1e-5)
+
+    result = output_path(tmp_path / "out", "scan.v2", path)
+    write_like(Scan((VOXELS % 3).astype(np.uint8), scan.affine), path, result)
+    assert result.name == path.name
+    np.testing.assert_array_equal(read_scan(result).voxels, VOXELS % 3)
+    np.testing.assert_allclose(read_scan(result).affine, AFFINE, atol=1e-5)
+
+
+def test_metres_become_millimetres(tmp_path):
+    image = nib.Nifti1Image(VOXELS, np.diag([0.001, 0.002, 0.003, 1]))
+    image.header.set_xyzt_units("meter")
+    nib.save(image, tmp_path / "a.nii")
+    np.testing.assert_allclose(read_scan(tmp_path / "a.nii").spacing, [1, 2, 3], rtol=1e-6)
+
+
+def test_voxels_without_a_value_become_air(tmp_path):
+    values = VOXELS.astype(np.float32) + 5
+    values[3, 3, 3] = np.nan
+    assert read_image(save(tmp_path / "a.nii", values)).voxels[3, 3, 3] == 5
+
+
+def test_a_label_in_another_axis_order_is_brought_to_the_image(tmp_path):
+    nib.save(nib.as_closest_canonical(nib.Nifti1Image(VOXELS, AFFINE)), tmp_path / "label.nii")
+    np.testing.assert_array_equal(read_label(tmp_path / "label.nii", Scan(VOXELS, AFFINE)).voxels, VOXELS)
+
+
+def test_a_shifted_label_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"3\.0 voxels away"):
+        read_label(save(tmp_path / "label.nii", VOXELS), Scan(VOXELS, nib.affines.from_matvec(np.eye(3), [3, 0, 0])))
+
+
+def test_a_truncated_file_is_named(tmp_path):
+    path = save(tmp_path / "cut.nii.gz", np.random.default_rng(0).random((20, 20, 20)))
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(UserError, match=r"cut\.nii\.gz: damaged"):
+        read_scan(path)
+
+
+def test_a_detached_header_is_known_by_its_voxels_too(tmp_path):
+    digests = set()
+    for folder, values in (("a", VOXELS), ("b", VOXELS + 1)):
+        (tmp_path / folder).mkdir()
+        sitk.WriteImage(sitk.GetImageFromArray(values), str(tmp_path / folder / "oct.mhd"))
+        digests.add(content_digest(tmp_path / folder / "oct.mhd"))
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "spacing"),
+    [
+        ("nifti/anatomical.nii", (33, 41, 25), (2, 2, 2)),
+        ("nifti/patient071_frame01.nii.gz", (192, 256, 10), (1.5625, 1.5625, 10)),
+        ("nrrd/BallBinary30x30x30.nhdr", (30, 30, 30), (1, 1, 1)),
+        ("dicom/ct_siemens_no_extension", (512, 512, 20), (0.9766, 0.9766, 2)),
+        ("dicom/mr_philips_enhanced_multiframe", (256, 256, 8), (1, 1, 1.2)),
+    ],
+)
+def test_real_files(real_data, name, shape, spacing):
+    scan = read_image(real_data / "formats" / name)
+    assert scan.voxels.shape == shape
+    np.testing.assert_allclose(scan.spacing, spacing, atol=1e-3)
+
+
+def test_a_tilted_gantry_keeps_its_shear(real_data):
+    axes = read_scan(real_data / "formats/dicom/gantry_tilt").affine[:3, :3]
+    rows, slices = (axes / np.linalg.norm(axes, axis=0)).T[1:]
+    assert np.degrees(np.arcsin(abs(rows @ slices))) == pytest.approx(14, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("nifti/example4d.nii.gz", "2 time points"), ("dicom/uneven_slice_spacing", "unevenly spaced")]
+)
+def test_ambiguous_real_files_are_refused(real_data, name, cause):
+    with pytest.raises(UserError, match=cause):
+        read_scan(real_data / "formats" / name)

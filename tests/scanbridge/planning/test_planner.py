@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import blob_folder, make_plan
+
+from scanbridge.data.layouts import find_domains
+from scanbridge.data.study import Study
+from scanbridge.errors import UserError
+from scanbridge.io.reading import read_image
+from scanbridge.planning.appearance import appearance, recognise, summarise
+from scanbridge.planning.plan import Plan
+from scanbridge.planning.planner import Planner
+
+
+def plan_of(source, target=None, overrides=None):
+    return Planner(Study(source, target), "mmwhs_pnp_adanet", "dilated", "cpu", 96, overrides).make()
+
+
+@pytest.mark.parametrize(
+    ("spacing", "plane"), [((1, 1, 2.4), "coronal"), ((1, 1, 2.6), "axial"), ((3, 1, 1), "sagittal")]
+)
+def test_the_most_anisotropic_domain_decides_the_plane(tmp_path, spacing, plane):
+    plan = plan_of(blob_folder(tmp_path / "a"), blob_folder(tmp_path / "b", spacing=spacing))
+    assert plan.geometry.plane == plane
+
+
+def test_only_different_fields_of_view_give_a_common_field(tmp_path, heart):
+    assert plan_of(blob_folder(tmp_path / "a"), blob_folder(tmp_path / "b")).geometry.field is None
+    plan = plan_of(heart / "mr_train", heart / "ct_train")
+    np.testing.assert_allclose(plan.geometry.field, (160, 165, 180), rtol=0.1)  # the phantom's CT
+    assert [domain.window for domain in plan.domains] == [None, (-125, 275)]
+    aorta, ventricle = plan.labels[3], plan.labels[2]
+    assert aorta.offset[1] < ventricle.offset[1]  # above it
+    assert aorta.offset[2] < ventricle.offset[2]  # and to the patient's right
+
+
+def test_a_labelled_ct_widens_its_window_to_its_structures(heart):
+    low, high = plan_of(heart / "ct_train").domains[0].window
+    assert low == -125
+    assert 300 < high < 450
+
+
+def test_a_plan_file_overrides_any_part(tmp_path):
+    source, file = blob_folder(tmp_path / "a", spacing=(1, 1, 5)), tmp_path / "plan.json"
+    file.write_text(json.dumps({"geometry": {"plane": "coronal"}, "domains": [{"name": "a", "window": [0, 9]}]}))
+    plan = plan_of(source, overrides=file)
+    assert (plan.geometry.plane, plan.domains[0].window) == ("coronal", (0, 9))
+    assert plan.geometry.spacing[0] == 1  # follows the new plane
+    file.write_text('{"geometry": {"spaceing": [1, 1, 1]}}')
+    with pytest.raises(UserError, match=r"geometry\.spaceing"):
+        plan_of(source, overrides=file)
+
+
+def test_a_plan_from_a_later_release_is_refused(tmp_path):
+    make_plan().model_copy(update={"format_version": 99}).save(tmp_path / "plan.json")
+    with pytest.raises(UserError, match="Upgrade"):
+        Plan.load(tmp_path / "plan.json")
+
+
+def test_domains_of_one_modality_are_told_apart_or_refused():
+    random = np.random.default_rng(0)
+
+    def scan(power):
+        return random.uniform(1, 900) * random.random((20, 20, 20)) ** power
+
+    domains = [
+        domain.model_copy(update={"appearance": summarise([appearance(scan(power)) for _ in range(4)])})
+        for domain, power in zip(make_plan().domains, (0.5, 2), strict=True)
+    ]
+    assert [recognise(scan(power), domains, "x").name for power in (0.55, 1.9)] == ["a", "b"]
+    for unclear in (scan(0.98), scan(0.5) - 1000):
+        with pytest.raises(UserError, match="--domain"):
+            recognise(unclear, domains, "x")
+
+
+def test_real_scans_are_planned_and_recognised(real_data):
+    folders = real_data / "abdomen/mr", real_data / "abdomen/ct"
+    plan = plan_of(*folders)
+    assert (plan.geometry.plane, plan.geometry.field) == ("axial", None)
+    assert all(label.one_piece for label in plan.labels)
+    for domain in find_domains(folders):
+        for case in domain.cases:
+            assert recognise(read_image(case.image).voxels, plan.domains, case.image).name == domain.name

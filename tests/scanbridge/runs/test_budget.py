@@ -1,0 +1,24 @@
+import pytest
+
+from scanbridge.errors import UserError
+from scanbridge.runs.budget import share_steps, steps_in
+
+DEFAULTS = {"train": 3000, "adapt": 1000}
+
+
+@pytest.mark.parametrize("total", [2, 3, 17, 4001])
+def test_steps_add_up(total):
+    steps = share_steps(total, DEFAULTS, {})
+    assert sum(steps.values()) == total
+    assert steps["adapt"] == pytest.approx(total / 4, abs=1)
+    assert min(steps.values()) >= 1
+
+
+def test_a_fixed_stage_keeps_its_steps():
+    assert share_steps(100, DEFAULTS, {"train": 30}) == {"train": 30, "adapt": 70}
+    with pytest.raises(UserError, match="does not fit"):
+        share_steps(1, DEFAULTS, {})
+
+
+def test_minutes_become_steps_in_the_presets_proportion():
+    assert steps_in(60, DEFAULTS, {}, {"train": 0.1, "adapt": 0.3}) == {"train": 300, "adapt": 100}

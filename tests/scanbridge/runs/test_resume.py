@@ -1,0 +1,101 @@
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from filelock import FileLock
+from helpers import TINY, adapt_arguments, blob_folder, failure, read, run, same_weights, weights
+
+
+def wide_target(heart, out):
+    """CT to MR, so that the located fields are part of what must resume."""
+    data = ("--source", heart / "ct_train", "--target", heart / "mr_train")
+    return ("adapt", *data, "--out", out, *TINY, "checkpoint_seconds=0", "train.steps=40", "adapt.steps=40")
+
+
+def kill_after(arguments, checkpoint, step):
+    process = subprocess.Popen([sys.executable, "-m", "scanbridge", *map(str, arguments)])
+    try:
+        while not (checkpoint.is_file() and torch.load(checkpoint, weights_only=True)["step"] >= step):
+            assert process.poll() is None, "the run ended before it could be killed"
+            time.sleep(0.02)
+    finally:
+        process.kill()
+        process.wait()
+    assert torch.load(checkpoint, weights_only=True)["step"] < 40
+
+
+def test_a_killed_run_resumes_to_the_same_weights(heart, tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    run(*wide_target(heart, whole))
+    for stage in ("train", "adapt-1"):
+        kill_after(wide_target(heart, broken), broken / "stages" / stage / "checkpoint.pt", 9)
+        assert not (broken / "bundle").exists()
+    run(*wide_target(heart, broken))
+    assert same_weights(weights(whole / "bundle"), weights(broken / "bundle"))
+    assert read(whole / "stages/adapt-1/history.json") == read(broken / "stages/adapt-1/history.json")
+
+
+def test_target_labels_change_nothing(heart, tmp_path):
+    data = shutil.copytree(heart, tmp_path / "data")
+    for label in (data / "mr_train").glob("*_label.nii.gz"):
+        label.unlink()
+    for folder, out in ((heart, "with"), (data, "without")):
+        run(*wide_target(folder, tmp_path / out), "train.steps=6", "adapt.steps=12")
+    assert same_weights(weights(tmp_path / "with/bundle"), weights(tmp_path / "without/bundle"))
+    assert read(tmp_path / "with/bundle/plan.json") == read(tmp_path / "without/bundle/plan.json")
+    assert read(tmp_path / "without/metrics.json")["domains"]["mr"]["after"] is None
+
+
+def test_damaged_target_labels_cannot_stop_the_bundle(heart, tmp_path, capsys):
+    data = shutil.copytree(heart, tmp_path / "data")
+    for label in (data / "ct_train").glob("*_label.nii.gz"):
+        label.write_bytes(b"not a scan")
+    assert "The bundle is complete" in failure(capsys, *adapt_arguments(data, tmp_path / "run", "--steps", 4))
+    assert (tmp_path / "run/bundle/models/model.pt").is_file()
+
+
+@pytest.mark.parametrize(("change", "word"), [(("--steps", 9), "--steps"), (("--seed", 1), "--seed")])
+def test_a_changed_setting_is_refused(heart, adapted, capsys, change, word):
+    message = failure(capsys, *adapt_arguments(heart, adapted, "train.steps=300", "adapt.steps=60", *change))
+    assert word in message
+    assert "--from" in message
+
+
+def test_changed_data_is_refused(tmp_path, capsys):
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--steps", 2, *TINY)
+    run(*command)
+    blob_folder(tmp_path / "a", cases=1, seed=5)
+    assert "other data" in failure(capsys, *command)
+
+
+def test_minutes_become_steps_once(tmp_path):
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--minutes", 0.2, *TINY)
+    run(*command)
+    steps, first = read(tmp_path / "run/run.json")["steps"], weights(tmp_path / "run/bundle")
+    run(*command)
+    assert read(tmp_path / "run/run.json")["steps"] == steps
+    assert same_weights(first, weights(tmp_path / "run/stages/train/bundle"))
+
+
+def test_from_starts_at_the_models_weights(heart, adapted, tmp_path, capsys):
+    arguments = ("--source", heart / "mr_train", "--out", tmp_path / "run", "--steps", 1, "--set", "learning_rate=0")
+    assert "adapt --from" in failure(capsys, "train", "--from", adapted, *arguments)
+    run("train", "--from", adapted / "stages/train", *arguments)
+    name = "source.conv1.weight"
+    assert torch.equal(weights(tmp_path / "run/bundle")[name], weights(adapted / "bundle")[name])
+
+
+def test_a_run_needs_a_folder_of_its_own(heart, tmp_path, capsys):
+    with FileLock(tmp_path / ".lock"):
+        assert "another run" in failure(capsys, *adapt_arguments(heart, tmp_path))
+    (tmp_path / "thesis.txt").touch()
+    assert "not a run" in failure(capsys, *adapt_arguments(heart, tmp_path))
+
+
+def test_divergence_stops_the_run_without_a_bundle(tmp_path, capsys):
+    arguments = ("--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--steps", 20)
+    assert "diverged" in failure(capsys, "train", *arguments, *TINY, "learning_rate=1e30")
+    assert not (tmp_path / "run/bundle").exists()

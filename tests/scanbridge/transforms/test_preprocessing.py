@@ -1,0 +1,62 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from helpers import make_plan, save
+from monai.data import MetaTensor
+from monai.transforms import Orientationd
+
+from scanbridge.transforms import KeepLargestPieced, LoadScand, NormalizeDomaind, ResampleToPland, RestoreGridd
+
+
+def normalised(values, window):
+    item = {"image": MetaTensor(torch.tensor(values, dtype=torch.float32).view(1, 1, 1, -1)), "domain": "a"}
+    return NormalizeDomaind(make_plan(window=window))(item)["image"].numpy().ravel()
+
+
+def test_full_range_ct_looks_like_windowed_ct():
+    np.testing.assert_allclose(normalised([-3024, -125, 75, 275, 3000], [-125, 275]), [-1, -1, 1, 3, 3], atol=1e-6)
+
+
+def test_mr_is_cut_and_z_scored():
+    values = np.append(np.arange(99.0), 1e6)
+    cut = np.minimum(values, np.percentile(values, 98))
+    np.testing.assert_allclose(normalised(7 * values, None), (cut - cut.mean()) / cut.std(), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_ball_keeps_its_place_through_resampling_and_back(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    axes = np.eye(3)[random.permutation(3)] * random.choice([-1, 1], 3) * random.uniform(0.8, 2.2, 3)
+    affine = nib.affines.from_matvec(axes, random.uniform(-50, 50, 3))
+    shape = random.integers(30, 44, 3)
+    points = nib.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+    centre = nib.affines.apply_affine(affine, shape * random.uniform(0.42, 0.58, 3))
+    ball = np.linalg.norm(points - centre, axis=-1) < 9
+
+    plan = make_plan(plane=random.choice(["axial", "coronal", "sagittal"]).item(), spacing=[2, 1.5, 1.5])
+    item = LoadScand()({"image": save(tmp_path / "a.nii", ball.astype(np.float32), affine=affine)})
+    item = ResampleToPland(plan)(Orientationd("image", plan.geometry.axcodes, labels=None)(item))
+    image = item["image"]
+    np.testing.assert_allclose(image.pixdim, [2, 1.5, 1.5], rtol=0.05)
+    weights = image.numpy()[0]
+    centroid = (np.indices(weights.shape) * weights).sum(axis=(1, 2, 3)) / weights.sum()
+    np.testing.assert_allclose(nib.affines.apply_affine(image.affine.numpy(), centroid), points[ball].mean(0), atol=0.1)
+
+    restored = RestoreGridd(plan)(item | {"pred": torch.cat([1 - image, image])})["pred"]
+    np.testing.assert_allclose(restored.affine, affine, atol=1e-4)
+    assert (restored.numpy()[0] != ball).sum() < 0.1 * ball.sum()
+
+
+def test_shrinking_averages_rather_than_aliases():
+    stripes = MetaTensor((torch.arange(48) % 2).float().expand(1, 48, 48, 48))
+    shrunk = ResampleToPland(make_plan(spacing=[3, 3, 3]))({"image": stripes})["image"]
+    assert (shrunk - 0.5).abs().max() < 0.1
+
+
+def test_only_one_piece_structures_lose_their_small_components():
+    mask = MetaTensor(torch.tensor([1, 1, 0, 1], dtype=torch.uint8).view(1, 1, 1, 4))
+    plan = make_plan()
+    scattered = plan.model_copy(update={"labels": [plan.labels[0].model_copy(update={"one_piece": False})]})
+    assert KeepLargestPieced(plan)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 0]
+    assert KeepLargestPieced(scattered)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 1]
