@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -65,7 +66,7 @@ def _describe(domain: Domain, seen: Sequence[_Seen]) -> list[str]:
     if not seen:
         return facts
 
-    def span(values: Sequence[Sequence[float] | np.ndarray]) -> str:
+    def span(values: Sequence[Any]) -> str:
         return " to ".join(dict.fromkeys([times(np.min(values, axis=0)), times(np.max(values, axis=0))]))
 
     orientations = Counter(scan.orientation for scan in seen)

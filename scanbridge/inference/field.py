@@ -49,6 +49,6 @@ def vote_for_centre(probabilities: np.ndarray, spacing: np.ndarray, labels: Sequ
         usual = 1000 * label.volume / np.prod(np.sqrt(4 * np.pi) * spread)
         vote = ndimage.shift(nearby / usual, -np.array(label.offset) / spacing, order=0)
         score += np.log(LEAST_VOTE + np.tanh(vote))
-    for size, position in zip(shape, np.indices(shape, sparse=True), strict=True):
-        score -= ((position - (size - 1) / 2) / (AIM * size)) ** 2 / 2
+    for offset in np.ix_(*(np.linspace(-0.5, 0.5, size) for size in shape)):
+        score -= (offset / AIM) ** 2 / 2
     return np.array(np.unravel_index(score.argmax(), shape))

@@ -32,7 +32,7 @@ def _ellipsoid(
     points: np.ndarray, centre: Sequence[float] | np.ndarray, radii: Sequence[float] | np.ndarray
 ) -> np.ndarray:
     """Below 1 inside."""
-    scaled = (points - np.float32(centre)) / np.float32(radii)
+    scaled = (points - np.asarray(centre, np.float32)) / np.asarray(radii, np.float32)
     return np.einsum("ij,ij->i", scaled, scaled)  # type: ignore[no-any-return]
 
 

@@ -17,6 +17,8 @@ LEAST_SPREAD = 0.05
 # In standard deviations: how far a scan may be from its domain, and how much farther the next domain must be.
 FARTHEST = 4.0
 CLEAR_MARGIN = 0.5
+# How much nearer to a CT domain a scan without Hounsfield units may be, before it is suspected of being one.
+RESCALED_MARGIN = 1.0
 
 
 def _sample(voxels: np.ndarray) -> np.ndarray:
@@ -43,23 +45,22 @@ def summarise(features: Sequence[np.ndarray]) -> Appearance:
 
 
 def recognise(voxels: np.ndarray, domains: Sequence[DomainPlan], path: object) -> DomainPlan:
-    """The domain that a scan belongs to. Raises where that is not clear."""
-    hounsfield = is_hounsfield(voxels)
-    candidates = [domain for domain in domains if domain.hounsfield == hounsfield]
-    # Hounsfield units settle it. Their absence does not, since a CT may have been rescaled.
-    if len(candidates) == 1 and (hounsfield or len(domains) == 1):
-        return candidates[0]
-
+    """The domain that a scan belongs to. Raises where that is not clear, and would change the result."""
     features = appearance(voxels)
 
     def distance(domain: DomainPlan) -> float:
         return float(np.sqrt(np.mean(((features - domain.appearance.mean) / domain.appearance.spread) ** 2)))
 
-    nearest = min(candidates, key=distance, default=None)
-    if nearest is not None and distance(nearest) <= FARTHEST:
-        rivals = (domain for domain in domains if domain is not nearest)
-        margins = ((rival, CLEAR_MARGIN if rival in candidates else -CLEAR_MARGIN) for rival in rivals)
-        if all(distance(rival) - distance(nearest) >= margin for rival, margin in margins):
+    hounsfield = is_hounsfield(voxels)
+    nearest = min((domain for domain in domains if domain.hounsfield == hounsfield), key=distance, default=None)
+    if nearest is not None:
+        # Hounsfield units rule out the other modalities. Their absence does not rule out a CT that was rescaled.
+        margins = [
+            (distance(rival) - distance(nearest), CLEAR_MARGIN if rival.hounsfield == hounsfield else -RESCALED_MARGIN)
+            for rival in domains
+            if (rival.route, rival.window) != (nearest.route, nearest.window) and (rival.hounsfield or not hounsfield)
+        ]
+        if all(lead >= needed and distance(nearest) <= FARTHEST for lead, needed in margins):
             return nearest
     names = ", ".join(domain.name for domain in domains)
     raise UserError(f"{path}: does not clearly look like one of the model's domains ({names}). Name it with --domain.")

@@ -51,6 +51,15 @@ class Geometry(Record):
         return AXCODES[self.plane]
 
     @property
+    def shift(self) -> float:
+        """How far augmentation moves a patch, as a share of it.
+
+        A located field is only roughly centred. With small shifts, adaptation learns to draw the structures at their
+        usual place in the patch, and the field then follows that drawing.
+        """
+        return 0.25 if self.field else 0.08
+
+    @property
     def field_voxels(self) -> tuple[int, ...] | None:
         if self.field is None:
             return None

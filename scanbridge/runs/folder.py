@@ -60,11 +60,15 @@ class RunFolder:
     def require_same(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
         for name, value in settings.items():
             if stored.get(name) != value:
-                change = "other data" if name == "data" else f"{name} {stored.get(name)}, not {value}"
+                change = "other data" if name == "data" else f"{name} {_shown(stored.get(name))}, not {_shown(value)}"
                 raise UserError(
                     f"{self.path}: was started with {change}. Repeat the first command to resume it, or choose a new "
                     f"--out; add --from {self.path} to go on from its finished model."
                 )
+
+
+def _shown(setting: Any) -> str:
+    return "unset" if setting is None else str(setting)
 
 
 def find_bundle(model: Path) -> Path:

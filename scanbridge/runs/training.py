@@ -24,6 +24,7 @@ from scanbridge.runs.request import CPU_MINUTES, Request
 from scanbridge.runs.scoring import score_run
 from scanbridge.runs.splits import StoredSplits
 
+HANDLERS = "train#trainer#train_handlers"
 TRIAL_STEPS = 24  # enough for the paper's 20:1 schedule to reach a joint step
 # The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
 STEP_SHARE = 0.9
@@ -77,8 +78,8 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "command": request.command,
         "--method": request.method,
         "--preset": pipeline.preset,
-        "--minutes": _minutes(pipeline),
         "--steps": request.steps,
+        "--minutes": _minutes(pipeline),
         "--network": request.network,
         "--labels": request.labels,
         "--test-cases": request.test_cases,
@@ -117,7 +118,7 @@ def _rehearse(pipeline: Pipeline, plan: Plan, steps: dict[str, int]) -> None:
     """Build every stage's trainer, so that a mistake in a late stage's settings does not wait for the early ones."""
     with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
         for stage, values in pipeline.chained(plan, Path(scratch)):
-            workflow = pipeline.workflow(stage, {"steps": steps[stage.title], "train#handlers": []}, **values)
+            workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
             workflow["train#trainer"]
             workflow["bundle_writer"].write()
 
@@ -128,7 +129,7 @@ def _time_steps(pipeline: Pipeline, plan: Plan) -> dict[str, float]:
     seconds = {}
     with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
         for stage, values in pipeline.chained(plan, Path(scratch)):
-            workflow = pipeline.workflow(stage, {"steps": TRIAL_STEPS, "train#handlers": ["@bundle_writer"]}, **values)
+            workflow = pipeline.workflow(stage, {"steps": TRIAL_STEPS, HANDLERS: ["@bundle_writer"]}, **values)
             workflow.run()
             seconds[stage.title] = fmean(workflow["train#trainer"].step_seconds[TRIAL_STEPS // 4 :])
     return seconds

@@ -45,7 +45,9 @@ def test_a_runs_configs_are_the_installed_ones(adapted):
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
 def test_configs_have_monais_properties(adapted, config, kind):
     file = str(adapted / f"bundle/configs/{config}.json")
-    assert ConfigWorkflow(file, workflow_type=kind, logging_file=False).check_properties() == []
+    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, bundle_root=str(adapted / "bundle"))
+    workflow.initialize()
+    assert workflow.check_properties() == []
 
 
 def test_the_metadata_describes_the_network(adapted, real_data):

@@ -65,11 +65,17 @@ def test_domains_of_one_modality_are_told_apart_or_refused():
         return random.uniform(1, 900) * random.random((20, 20, 20)) ** power
 
     domains = [
-        domain.model_copy(update={"appearance": summarise([appearance(scan(power)) for _ in range(4)])})
-        for domain, power in zip(make_plan().domains, (0.5, 2), strict=True)
+        domain.model_copy(update={"route": route, "appearance": summarise([appearance(scan(power)) for _ in range(4)])})
+        for route, (domain, power) in enumerate(zip(make_plan().domains, (0.5, 2), strict=True))
     ]
+
+    def lead(voxels):
+        first, second = (np.linalg.norm(appearance(voxels) - domain.appearance.mean) for domain in domains)
+        return first - second
+
     assert [recognise(scan(power), domains, "x").name for power in (0.55, 1.9)] == ["a", "b"]
-    for unclear in (scan(0.98), scan(0.5) - 1000):
+    halfway = min((scan(power) for power in np.arange(0.8, 1.3, 0.02)), key=lambda each: abs(lead(each)))
+    for unclear in (halfway, scan(0.5) - 1000):
         with pytest.raises(UserError, match="--domain"):
             recognise(unclear, domains, "x")
 
