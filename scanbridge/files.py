@@ -31,6 +31,17 @@ def atomic(path: Path) -> Iterator[Path]:
             written.replace(path.parent / written.name)
 
 
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill, which becomes the new folder `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        scratch = Path(folder) / path.name
+        scratch.mkdir()
+        yield scratch
+        scratch.rename(path)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")

@@ -30,10 +30,12 @@ def _built_in() -> dict[str, Any]:
     return read_json(BUNDLES / "networks.json")
 
 
-def plan_network(name: str, size: str) -> NetworkPlan:
+def plan_network(name: str, size: str, translator: bool = False) -> NetworkPlan:
     """The plan's entry for a built-in network at a preset's size, or for an import path."""
-    networks = _built_in()
+    networks = {key: entry for key, entry in _built_in().items() if entry.get("translates", False) == translator}
     if name in networks:
+        if size not in networks[name]["sizes"]:
+            raise UserError(f"There is no network size {size!r}. {suggestion(size, networks[name]['sizes'])}")
         return NetworkPlan(name=name, args=networks[name]["sizes"][size])
     if "." not in name:
         raise UserError(f"--network: there is no network {name!r}. {suggestion(name, networks)}")

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from scanbridge.data.check import check_domain, mismatched_structures
 from scanbridge.data.layouts import find_domains
-from scanbridge.errors import UserError
+from scanbridge.errors import UserError, suggestion
 from scanbridge.files import read_json
 from scanbridge.metrics.predictions import score_predictions
 from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables
+from scanbridge.metrics.translation_tables import format_translation_tables
 from scanbridge.planning.plan import Plan
-from scanbridge.runs.demo import demo_request
+from scanbridge.runs.demo import demo_requests
 from scanbridge.runs.folder import find_bundle
 from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
 
-SHARED_OPTIONS = ("out", "start", "minutes", "steps", "preset", "network", "labels", "test_cases", "plan", "seed")
+REQUEST_OPTIONS = {field.name for field in fields(Request)}
 
 
 def check(options: Namespace) -> None:
@@ -35,55 +38,62 @@ def check(options: Namespace) -> None:
     print("No problems found.")
 
 
-def train_or_adapt(options: Namespace) -> None:
-    request = Request(
-        command=options.command,
-        method=getattr(options, "method", "supervised"),
-        sources=options.source,
-        targets=getattr(options, "target", ()),
-        device=options.device,
-        trust=options.trust,
-        overrides=dict(options.set),
-        **{name: getattr(options, name) for name in SHARED_OPTIONS},
-    )
-    _run(request, options.started)
+def train(options: Namespace) -> None:
+    given = {"method": "supervised"} | {name: value for name, value in vars(options).items() if name in REQUEST_OPTIONS}
+    targets = getattr(options, "target", None) or ()
+    _run(Request(sources=options.source, targets=targets, overrides=dict(options.set), **given), options.started)
 
 
 def demo(options: Namespace) -> None:
-    _run(
-        demo_request(options.phantom, options.out, options.seed, options.minutes, options.steps, options.device),
-        options.started,
-    )
+    budget = {"minutes": options.minutes, "steps": options.steps}
+    for request in demo_requests(options.phantom, options.out, options.seed, options.device, **budget):
+        _run(request, time.monotonic())
     print("These scans are synthetic phantoms: their scores say nothing about accuracy on patients.")
 
 
 def _run(request: Request, started: float) -> None:
-    for name, domain in run_training(request, started)["domains"].items():
+    metrics = run_training(request, started)
+    if "directions" in metrics:
+        print(format_translation_tables(metrics))
+    for name, domain in metrics.get("domains", {}).items():
         if domain["after"]:
-            means = {
-                model: domain[model]["summary"][AS_SEGMENTED]["mean"]
-                for model in ("before", "after")
-                if model in domain
-            }
+            means = {m: domain[m]["summary"][AS_SEGMENTED]["mean"] for m in ("before", "after") if m in domain}
             before = f" (before adaptation {format_figure(means['before']['dice'])})" if "before" in means else ""
             cases = f"{means['after']['cases']} {domain['split']} cases"
             print(f"Mean Dice on {name}, {cases}: {format_figure(means['after']['dice'])}{before}")
     print(f"Report: {request.out / 'report.html'}")
 
 
-def _apply(model: Path, configs: Sequence[str], options: Namespace, **values: Any) -> None:
+def _apply(bundle: Path, configs: Sequence[str], options: Namespace, **values: Any) -> None:
     """Run our own installed configs on a model's plan and weights. Its own configs are code, and are never run."""
-    bundle = find_bundle(model)
-    given = {"output_dir": options.out, "domain": options.domain, "trust": options.trust, "device_name": options.device}
-    Workflow(Plan.of_bundle(bundle).bundle, configs, bundle_root=bundle, **given, **values).run()
+    name, ids = Plan.of_bundle(bundle).bundle, dict(getattr(options, "set", ()))
+    values |= {
+        "output_dir": options.out,
+        "domain": options.domain,
+        "trust": options.trust,
+        "device_name": options.device,
+    }
+    for key, value in ids.items():
+        known = Workflow(name, configs)
+        if key not in known or key in values:
+            raise UserError(f"--set {key}: no such id can be set. {suggestion(key, set(known.ids()) - set(values))}")
+        known.check_value(key, value)
+    Workflow(name, configs, ids, bundle_root=bundle, **values).run()
 
 
 def segment(options: Namespace) -> None:
-    _apply(options.model, ["inference"], options, dataset_dir=options.inputs)
+    _apply(find_bundle(options.model), ["inference"], options, dataset_dir=options.inputs)
+
+
+def translate(options: Namespace) -> None:
+    bundle = find_bundle(options.model, translator=True)
+    _apply(bundle, ["inference"], options, dataset_dir=options.inputs, to=options.to)
 
 
 def evaluate(options: Namespace) -> None:
     if options.predictions:
+        if options.set or options.domain:
+            raise UserError("--set and --domain go with a MODEL, not with --predictions.")
         score_predictions(options.predictions, options.paths, options.split, options.labels, options.out)
     else:
         model, *data = options.paths
@@ -91,16 +101,20 @@ def evaluate(options: Namespace) -> None:
             raise UserError("evaluate needs MODEL and DATA, or --predictions DIR and DATA.")
         if options.labels:
             raise UserError("--labels goes with --predictions. A MODEL is scored on all its structures.")
-        _apply(Path(model), ["inference", "evaluate"], options, dataset_dir=data, split=options.split)
-    print(format_tables(read_json(options.out / "metrics.json")))
+        bundle = find_bundle(Path(model), translator=None)
+        _apply(bundle, ["inference", "evaluate"], options, dataset_dir=data, split=options.split)
+    metrics = read_json(options.out / "metrics.json")
+    print(format_translation_tables(metrics) if "directions" in metrics else format_tables(metrics))
     print(f"Tables: {options.out}")
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "demo": demo,
     "check": check,
-    "train": train_or_adapt,
-    "adapt": train_or_adapt,
+    "train": train,
+    "adapt": train,
+    "train-translator": train,
+    "translate": translate,
     "segment": segment,
     "evaluate": evaluate,
 }

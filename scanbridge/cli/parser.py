@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from scanbridge import __version__
 
-DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS or plain folder, as PATH or NAME=PATH"
+DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
 MODEL = "a run or a bundle folder"
 
 
@@ -49,6 +49,12 @@ def _add_list(parser: argparse.ArgumentParser, option: str, metavar: str, text: 
     parser.add_argument(option, nargs="+", action="extend", metavar=metavar, help=text, required=required)
 
 
+def _add_set(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument(
+        "--set", type=_assignment, nargs="+", action="extend", default=[], metavar="ID=VALUE", help=text
+    )
+
+
 def _add_budget(parser: argparse.ArgumentParser, default: str) -> None:
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=_number(float, 0), help=f"rough time for the whole command ({default})")
@@ -56,10 +62,8 @@ def _add_budget(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--seed", type=_number(int, -1, 2**32), default=0)
 
 
-def _add_training(parser: argparse.ArgumentParser, with_target: bool) -> None:
-    _add_list(parser, "--source", "DATA", f"labelled scans: {DATA}", required=True)
-    if with_target:
-        _add_list(parser, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
+def _add_training(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
+    _add_list(parser, "--source", "DATA", f"{'labelled scans' if labelled else 'scans'}: {DATA}", required=True)
     parser.add_argument(
         "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
     )
@@ -69,18 +73,11 @@ def _add_training(parser: argparse.ArgumentParser, with_target: bool) -> None:
     _add_budget(parser, "default on a CPU: 30")
     parser.add_argument("--preset", choices=("cpu", "gpu", "paper"), help="sizes and settings (default: by hardware)")
     parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
-    _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
+    if labelled:
+        _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
     _add_list(parser, "--test-cases", "CASE", "cases to hold out")
     parser.add_argument("--plan", type=Path, metavar="FILE", help="JSON that overrides any part of the plan")
-    parser.add_argument(
-        "--set",
-        type=_assignment,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="ID=VALUE",
-        help="set a config id in all stages, or in one as STAGE.ID",
-    )
+    _add_set(parser, "set a config id in all stages, or in one as STAGE.ID")
     _add_device(parser)
 
 
@@ -93,7 +90,7 @@ def build_parser() -> Parser:
         return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
 
     demo = command("demo", "make synthetic scans, adapt from one kind to another, and report")
-    demo.add_argument("phantom", nargs="?", choices=("heart",), default="heart")
+    demo.add_argument("phantom", nargs="?", choices=("heart", "oct"), default="heart")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_budget(demo, "default: a fixed number of steps")
     demo.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
@@ -101,25 +98,34 @@ def build_parser() -> Parser:
     check = command("check", "say what is in data folders, and what is wrong with them")
     check.add_argument("data", nargs="+", metavar="DATA", help=DATA)
 
-    _add_training(command("train", "train on labelled scans"), with_target=False)
+    _add_training(command("train", "train on labelled scans"))
 
     adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
-    _add_training(adapt, with_target=True)
-    adapt.add_argument("--method", default="pnp", help="pnp (default), adabn or none")
+    _add_training(adapt)
+    _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
+    adapt.add_argument("--method", default="pnp", help="pnp (default), mdt, adabn or none")
+    adapt.add_argument("--baseline", type=Path, metavar="MODEL", help="the report's model before adaptation")
+
+    translator = command("train-translator", "learn to give OCT scans another vendor's look; needs no labels")
+    _add_training(translator, labelled=False)
+    _add_list(translator, "--target", "DATA", "looks to learn; with several sources, theirs are learned too")
+    translator.add_argument("--method", default="mdt", help="mdt (default)")
 
     segment = command("segment", "write a mask for each scan")
-    segment.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
-    segment.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="a scan, a DICOM series folder, or a folder of those"
-    )
+    translate = command("translate", "write scans in other domains' looks, with their labels")
+    _add_list(translate, "--to", "NAME", "the domains to translate to (default: all others)")
+    for each in (segment, translate):
+        each.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+        each.add_argument("inputs", nargs="+", metavar="INPUT", help="a scan, a DICOM series, or a folder of those")
 
-    evaluate = command("evaluate", "score a model, or masks on disk, against labels")
-    evaluate.add_argument("paths", nargs="+", metavar="[MODEL] DATA", help=f"{MODEL}, then labelled data folders")
+    evaluate = command("evaluate", "score a segmenter or masks against labels, or a translator against real scans")
+    evaluate.add_argument("paths", nargs="+", metavar="[MODEL] DATA", help=f"{MODEL}, then data folders")
     evaluate.add_argument("--predictions", type=Path, metavar="DIR", help="score these masks, in place of a MODEL")
-    evaluate.add_argument("--split", choices=("test", "train", "all"), default="test")
+    evaluate.add_argument("--split", choices=("test", "train", "validation", "all"), default="test")
+    _add_set(evaluate, "set an id of the evaluate config, such as inception=FILE")
     _add_list(evaluate, "--labels", "NAME", "with --predictions: the structures to score")
 
-    for each in (segment, evaluate):
+    for each in (segment, translate, evaluate):
         each.add_argument("--out", type=Path, required=True, metavar="DIR")
         each.add_argument("--domain", metavar="NAME", help="the model's domain that the scans belong to")
         _add_device(each)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from monai.data import Dataset, MetaTensor
 from scanbridge import __version__
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
+from scanbridge.metrics.components import bounding_box
 from scanbridge.planning.plan import Plan
 
 POINTS_PER_STRUCTURE = 500
@@ -25,15 +26,24 @@ class Volume:
 
     Attributes:
         air: its darkest value, with which it is padded.
-        points: a sample of each labelled structure's voxel indices.
+        points: by channel, a sample of each labelled structure's voxel indices.
         centre: the middle of the box around all labelled structures.
     """
 
-    image: np.ndarray
+    image_file: Path
     air: float
-    label: np.ndarray | None = None
-    points: tuple[np.ndarray, ...] = ()
+    label_file: Path | None = None
+    points: dict[int, np.ndarray] = field(default_factory=dict)
     centre: np.ndarray | None = None
+
+    # Mapped anew at each use, since a map holds a file open and there may be thousands of pictures.
+    @property
+    def image(self) -> np.ndarray:
+        return np.asarray(np.load(self.image_file, mmap_mode="r"))
+
+    @property
+    def label(self) -> np.ndarray | None:
+        return np.asarray(np.load(self.label_file, mmap_mode="r")) if self.label_file else None
 
 
 class VolumeCache(Dataset):
@@ -41,13 +51,18 @@ class VolumeCache(Dataset):
 
     An entry is named after the files' contents and the plan, so a stale one is never found. MONAI's
     `PersistentDataset` would load a whole volume for every slab, and `CacheDataset` would hold them all in memory.
+
+    Args:
+        variant: tells apart the entries of transforms that make different things of the same files.
     """
 
-    def __init__(self, data: Sequence[dict[str, Any]], transform: Callable, plan: Plan, cache_dir: PathLike) -> None:
+    def __init__(
+        self, data: Sequence[dict[str, Any]], transform: Callable, plan: Plan, cache_dir: PathLike, variant: str = ""
+    ) -> None:
         super().__init__(data, transform)
         self.cache_dir = Path(cache_dir)
-        geometry = plan.geometry
-        self._recipe = [__version__, geometry.plane, geometry.spacing, [(d.name, d.window) for d in plan.domains]]
+        geometry, domains = plan.geometry, [(d.name, d.window, d.marks, d.histogram) for d in plan.domains]
+        self._recipe = [__version__, variant, geometry.plane, geometry.unit, geometry.spacing, domains]
         self._volumes: dict[int, Volume] = {}
 
     def key(self, index: int) -> str:
@@ -61,24 +76,27 @@ class VolumeCache(Dataset):
         return self._volumes[index]
 
     def _open(self, index: int) -> Volume:
-        keys = ["image", "label"] if self.data[index].get("label") else ["image"]
-        paths = {key: self.cache_dir / f"{self.key(index)}-{key}.npy" for key in keys}
-        if not all(path.is_file() for path in paths.values()):
+        image_file, label_file = (self.cache_dir / f"{self.key(index)}-{key}.npy" for key in ("image", "label"))
+        if not image_file.is_file():
             item = super()._transform(index)
-            for key, path in paths.items():
-                with atomic(path) as scratch:
-                    np.save(scratch, item[key].as_tensor()[0].contiguous().numpy())
+            # The image goes last, so that its presence means a whole entry.
+            for key, path in (("label", label_file), ("image", image_file)):
+                if isinstance(item.get(key), MetaTensor):
+                    with atomic(path) as scratch:
+                        np.save(scratch, item[key].as_tensor()[0].contiguous().numpy())
 
-        image = np.load(paths["image"], mmap_mode="r")
-        if "label" not in paths:
-            return Volume(image, float(image.min()))
-        label = np.load(paths["label"], mmap_mode="r")
-        voxels = np.argwhere(label)
-        channels = label[tuple(voxels.T)]
-        points = [voxels[channels == channel] for channel in np.unique(channels)]
-        sample = tuple(each[:: max(1, len(each) // POINTS_PER_STRUCTURE)].copy() for each in points)
-        centre = (voxels.min(axis=0) + voxels.max(axis=0)) / 2 if len(voxels) else None
-        return Volume(image, float(image.min()), label, sample, centre)
+        air = float(np.load(image_file, mmap_mode="r").min())
+        if not label_file.is_file():
+            return Volume(image_file, air)
+        label = np.load(label_file)
+        sample = {}
+        for channel in np.flatnonzero(np.bincount(label.ravel())[1:]) + 1:
+            voxels = np.flatnonzero(label == channel)
+            sample[int(channel)] = np.transpose(
+                np.unravel_index(voxels[:: max(1, len(voxels) // POINTS_PER_STRUCTURE)], label.shape)
+            )
+        centre = np.array([(side.start + side.stop - 1) / 2 for side in bounding_box(label > 0)]) if sample else None
+        return Volume(image_file, air, label_file, sample, centre)
 
     def _transform(self, index: int) -> dict[str, torch.Tensor]:
         volume = self.volume(index)

@@ -41,6 +41,8 @@ class Domain:
         structures: the label table, empty where the layout has none.
         usual_test_cases: the hold-out that the field uses for this layout.
         stray_labels: label files that no image pairs with.
+        is_oct: whether the layout or its dataset.json says that the scans are OCT.
+        translated: for the output of `translate`, the domains that it was translated from and to.
     """
 
     name: str
@@ -50,6 +52,8 @@ class Domain:
     structures: tuple[Structure, ...] = ()
     usual_test_cases: tuple[str, ...] = ()
     stray_labels: tuple[Path, ...] = ()
+    is_oct: bool = False
+    translated: tuple[str, str] | None = None
 
     def part(self, part: Part) -> list[Case]:
         return [case for case in self.cases if case.part == part]

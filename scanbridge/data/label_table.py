@@ -1,4 +1,4 @@
-"""The label table in a `dataset.json`, as the Decathlon and nnU-Net write it."""
+"""A folder's `dataset.json`, as the Decathlon and nnU-Net write it: its label table, and what its scans are."""
 
 from __future__ import annotations
 
@@ -32,9 +32,17 @@ def read_label_table(folder: Path) -> tuple[Structure, ...]:
     return structures
 
 
-def write_label_table(folder: Path, structures: Sequence[Structure]) -> None:
+def read_kind(folder: Path) -> dict[str, Any]:
+    """The `is_oct` and `translated` of a folder's `Domain`."""
+    content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
+    modality = content.get("modality", content.get("channel_names", ""))
+    pair = content.get("translated_from"), content.get("translated_to")
+    return {"is_oct": "OCT" in str(modality).upper(), "translated": pair if all(pair) else None}
+
+
+def write_label_table(folder: Path, structures: Sequence[Structure], **more: Any) -> None:
     names = {str(structure.values[0]): structure.name for structure in structures}
-    write_json(folder / TABLE, {"labels": {"0": "background"} | names})
+    write_json(folder / TABLE, {"labels": {"0": "background"} | names} | more)
 
 
 def _value_and_name(key: str, entry: Any, path: Path) -> tuple[int, str]:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Part, Structure
-from scanbridge.data.label_table import read_label_table
+from scanbridge.data.label_table import read_kind, read_label_table
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
-from scanbridge.io.formats import SUFFIXES, is_scan, scans_in, stem_of
+from scanbridge.io.formats import SUFFIXES, is_scan, scans_in, stem_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None
 
@@ -28,6 +28,10 @@ MMWHS_STRUCTURES = (
 MMWHS_TEST_CASES = {"ct": (1003, 1008, 1014, 1019), "mr": (1007, 1009, 1018, 1019)}
 MMWHS_FILE = re.compile(r"(?P<case>(?P<modality>ct|mr)_(?P<part>train|test)_\d+)_(?P<kind>image|label)")
 
+RETOUCH_STRUCTURES = (Structure("IRF", (1,)), Structure("SRF", (2,)), Structure("PED", (3,)))
+RETOUCH_FOLDER = re.compile(r"RETOUCH-(?P<part>Training|Test)Set-(?P<vendor>.+)", re.IGNORECASE)
+RETOUCH_IMAGE, RETOUCH_LABEL = "oct.mhd", "reference.mhd"
+
 
 def as_list(arguments: DataArgument) -> list[PathLike]:
     if arguments is None:
@@ -36,30 +40,38 @@ def as_list(arguments: DataArgument) -> list[PathLike]:
 
 
 def find_domains(arguments: DataArgument) -> list[Domain]:
-    """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS holds two."""
+    """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several."""
     return [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
 
 
 def find_inputs(arguments: DataArgument) -> list[Case]:
     """The scans in INPUT arguments, each a file, a DICOM series, or a folder of those."""
-    cases: list[Case] = []
+    cases = [case for domain in input_domains(arguments) for case in domain.cases]
+    require_distinct(cases)
+    return cases
+
+
+def input_domains(arguments: DataArgument) -> list[Domain]:
+    """INPUT arguments with what their layouts tell: a name, and labels."""
+    domains = []
     for argument in as_list(arguments):
         path = Path(argument).expanduser().absolute()
-        if path.is_file():
-            cases.append(Case(case_name(path), path))
-        elif scans := _scans_of_input(path):
-            cases.extend(Case(case_name(scan), scan) for scan in scans)
-        else:
-            cases.extend(replace(case, label=None) for domain in _domains_in(path) for case in domain.cases)
-    if not cases:
+        if path.is_dir() and not is_scan(path) and not (path / RETOUCH_IMAGE).is_file():
+            domains += _domains_in(path)
+            continue
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder. Check the path.")
+        scan = path / RETOUCH_IMAGE if (path / RETOUCH_IMAGE).is_file() else path
+        case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), scan)
+        domains.append(Domain("", path.parent, "scan", (case,), RETOUCH_STRUCTURES if case.label else ()))
+    if not domains:
         raise UserError("No scans were given. Name a file or a folder.")
-    _require_distinct(cases)
-    return cases
+    return domains
 
 
 def case_name(path: Path) -> str:
     """A scan's name, without the endings by which layouts mark images and labels."""
-    stem = unicodedata.normalize("NFC", stem_of(path))
+    stem = unicodedata.normalize("NFC", path.parent.name if path.name == RETOUCH_IMAGE else stem_of(path))
     mmwhs = MMWHS_FILE.fullmatch(stem)
     return mmwhs["case"] if mmwhs else stem
 
@@ -84,17 +96,17 @@ def _find_domains(argument: str) -> list[Domain]:
 def _domains_in(folder: Path) -> list[Domain]:
     if not folder.is_dir():
         raise UserError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}. Check the path.")
-    for layout in (_decathlon, _images_and_labels, _mmwhs, _just_scans):
+    for layout in (_decathlon, _images_and_labels, _mmwhs, _retouch, _just_scans):
         if domains := [domain for domain in layout(folder) if domain.cases]:
             for domain in domains:
-                _require_distinct(domain.cases)
+                require_distinct(domain.cases)
             return domains
     raise UserError(
         f"{folder}: holds no scans. Expected imagesTr/, images/, DICOM series or files ending {', '.join(SUFFIXES)}."
     )
 
 
-def _require_distinct(cases: Iterable[Case]) -> None:
+def require_distinct(cases: Iterable[Case]) -> None:
     seen: dict[str, Case] = {}
     for case in cases:
         # Case-blind, since the masks would overwrite each other on macOS and Windows.
@@ -105,7 +117,7 @@ def _require_distinct(cases: Iterable[Case]) -> None:
 
 def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[list[Case], list[Path]]:
     """Pair by case name. Returns the cases, and the labels left over."""
-    _require_distinct(Case(case_name(label), label) for label in labels)
+    require_distinct(Case(case_name(label), label) for label in labels)
     unpaired = {case_name(label): label for label in labels}
     names = [case_name(image) for image in images]
     if all(name.endswith("_0000") for name in names):  # nnU-Net's channel number
@@ -134,7 +146,7 @@ def _just_scans(folder: Path) -> list[Domain]:
 
 def _folder_domain(folder: Path, layout: str, cases: list[Case], stray: list[Path]) -> Domain:
     name = folder.resolve().name if folder.name in ("", "..") else folder.name
-    return Domain(name, folder, layout, tuple(cases), read_label_table(folder), stray_labels=tuple(stray))
+    return Domain(name, folder, layout, tuple(cases), read_label_table(folder), (), tuple(stray), **read_kind(folder))
 
 
 def _mmwhs(folder: Path) -> list[Domain]:
@@ -152,3 +164,22 @@ def _mmwhs(folder: Path) -> list[Domain]:
         usual = tuple(f"{modality}_train_{number}" for number in numbers)
         domains.append(Domain(modality, folder, "MM-WHS", (*train, *test), MMWHS_STRUCTURES, usual, tuple(stray)))
     return domains
+
+
+def _retouch_case(folder: Path, part: Part = "train") -> Case:
+    label = folder / RETOUCH_LABEL
+    return Case(case_name(folder / RETOUCH_IMAGE), folder / RETOUCH_IMAGE, label if label.is_file() else None, part)
+
+
+def _retouch(folder: Path) -> list[Domain]:
+    """Case folders, in `folder` itself or in its vendors' folders."""
+    vendors: dict[str, list[Case]] = {}
+    for place in (folder, *(entry for entry in visible_entries(folder) if RETOUCH_FOLDER.fullmatch(entry.name))):
+        match = RETOUCH_FOLDER.fullmatch(place.name)
+        part: Part = "test" if match and match["part"].lower() == "test" else "train"
+        cases = [_retouch_case(image.parent, part) for image in sorted(place.glob(f"*/{RETOUCH_IMAGE}"))]
+        vendors.setdefault(match["vendor"].lower() if match else place.name, []).extend(cases)
+    return [
+        Domain(vendor, folder, "RETOUCH", tuple(cases), RETOUCH_STRUCTURES, is_oct=True)
+        for vendor, cases in vendors.items()
+    ]

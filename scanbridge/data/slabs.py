@@ -24,6 +24,7 @@ class SlabSampler:
     Args:
         transform: turns a batch of oversized slabs into patches.
         foreground_share: of slabs centred on a random structure's voxel.
+        foreground_channel: the only structure to centre on, if there is one.
         whole_scan_share: of slabs that ignore the common field, from which a network learns to locate it.
     """
 
@@ -34,18 +35,24 @@ class SlabSampler:
         transform: Randomizable,
         batch_size: int,
         foreground_share: float = 0.0,
+        foreground_channel: int | None = None,
         whole_scan_share: float = 0.0,
     ) -> None:
         if not len(dataset):
             raise UserError("There are no scans to train on. Check dataset_dir and target_dir.")
         self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
+        self.foreground_channel = foreground_channel
         self.centres: dict[int, list[float]] = {}
         for index in range(len(dataset)):  # fill the cache now, so that a bad scan stops the run at its start
             dataset.volume(index)
 
-    def batch(self, random: np.random.RandomState, device: torch.device) -> dict[str, torch.Tensor]:
-        slabs = [self._slab(int(index), random) for index in random.randint(len(self.dataset), size=self.batch_size)]
+    def batch(
+        self, random: np.random.RandomState, device: torch.device, domain: str | None = None
+    ) -> dict[str, torch.Tensor]:
+        """From all volumes, or from one domain's."""
+        indices = [index for index, item in enumerate(self.dataset.data) if domain in (None, item.get("domain"))]
+        slabs = [self._slab(indices[draw], random) for draw in random.randint(len(indices), size=self.batch_size)]
         batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
         return self.transform.set_random_state(state=random)(batch)  # type: ignore[operator,no-any-return]
 
@@ -56,15 +63,16 @@ class SlabSampler:
 
     def _slab(self, index: int, random: np.random.RandomState) -> dict[str, np.ndarray]:
         volume = self.dataset.volume(index)
+        image, label = volume.image, volume.label
         whole = random.rand() < self.whole_scan_share
-        box = tuple(slice(0, size) for size in volume.image.shape) if whole else self.box(index)
+        box = tuple(slice(0, size) for size in image.shape) if whole else self.box(index)
         middle, *centre = self._position(volume, box, random)
 
         reach = self.geometry.adjacent_slices // 2
         slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
-        slab = {"image": self._cut(volume.image, slices, box, centre, volume.air)}
-        if volume.label is not None:
-            slab["label"] = self._cut(volume.label, np.array([middle]), box, centre, 0)
+        slab = {"image": self._cut(image, slices, box, centre, volume.air)}
+        if label is not None:
+            slab["label"] = self._cut(label, np.array([middle]), box, centre, 0)
         return slab
 
     def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:
@@ -72,8 +80,9 @@ class SlabSampler:
         start, stop = np.array([(side.start, side.stop) for side in box]).T
         margin = np.minimum(np.array([1, *self.geometry.patch]), stop - start)
         lowest, highest = start + margin // 2, stop - (margin + 1) // 2
-        if volume.points and random.rand() < self.foreground_share:
-            points = volume.points[random.randint(len(volume.points))]
+        structures = [points for channel, points in volume.points.items() if self.foreground_channel in (None, channel)]
+        if structures and random.rand() < self.foreground_share:
+            points = structures[random.randint(len(structures))]
             position = np.clip(points[random.randint(len(points))], lowest, highest)
         else:
             position = random.randint(lowest, highest + 1)

@@ -5,6 +5,8 @@ A split depends on case names alone: not on the seed, so that runs can be compar
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -14,15 +16,27 @@ from scanbridge.files import digest
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
+TRANSLATOR_VALIDATION_SHARE = 0.2  # FID and KID need many images
 FEWEST_TO_SPLIT = 5
 
 
+def patients_of(cases: Sequence[Case]) -> dict[str, str]:
+    """Each case's patient. Names like `patient7-1` and `patient7-2` are one patient's, where that leaves enough."""
+    stems = {case.name: re.sub(r"[-_]\d+$", "", case.name) for case in cases}
+    return stems if len(set(stems.values())) >= FEWEST_TO_SPLIT else {name: name for name in stems}
+
+
 def seeded_share(cases: Sequence[Case], share: float, salt: str) -> set[str]:
-    """The names of a fixed, random-looking share of the cases, or none where they are too few to spare any."""
-    if len(cases) < FEWEST_TO_SPLIT:
-        return set()
-    names = sorted((case.name for case in cases), key=lambda name: digest([salt, name]))
-    return set(names[: max(1, round(share * len(names)))])
+    """The names of a fixed, random-looking share of the cases, by whole patients. None where they are too few."""
+    chosen: set[str] = set()
+    if len(cases) >= FEWEST_TO_SPLIT:
+        patients, wanted = patients_of(cases), max(1, round(share * len(cases)))
+        sizes = Counter(patients.values())
+        # Patients with many scans go last, since one of them alone would fill the share and make a poor sample.
+        for patient in sorted(sizes, key=lambda name: (sizes[name] > max(1, wanted / 4), digest([salt, name])))[:-1]:
+            if len(chosen) < wanted:
+                chosen |= {name for name in patients if patients[name] == patient}
+    return chosen
 
 
 def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) -> Domain:
@@ -48,6 +62,13 @@ def require_known_cases(listed: Collection[str], domains: Sequence[Domain]) -> N
             raise UserError(f"--test-cases: no case is called {name!r}. {suggestion(name, names)}")
 
 
-def validation_names(domain: Domain) -> set[str]:
-    """The source's training cases that are set aside for its validation curve."""
-    return seeded_share(domain.part("train"), VALIDATION_SHARE, "validation")
+def validation_names(domain: Domain, share: float = VALIDATION_SHARE) -> set[str]:
+    """The training cases that are set aside to validate on."""
+    return seeded_share(domain.part("train"), share, "validation")
+
+
+def split_like(translation: Domain, original: Domain) -> Domain:
+    """A translated case goes where the case that it was made from went."""
+    parts = {case.name: case.part for case in original.cases}
+    cases = tuple(replace(case, part=parts.get(case.name, "train")) for case in translation.cases)
+    return replace(translation, cases=cases)

@@ -8,7 +8,13 @@ from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.layouts import DataArgument, find_domains
-from scanbridge.data.splits import require_known_cases, validation_names, with_test_part
+from scanbridge.data.splits import (
+    TRANSLATOR_VALIDATION_SHARE,
+    require_known_cases,
+    split_like,
+    validation_names,
+    with_test_part,
+)
 from scanbridge.data.structures import label_fields
 from scanbridge.errors import UserError
 from scanbridge.planning.plan import Plan
@@ -29,6 +35,7 @@ class Study:
         targets: DATA to adapt to. No item made here ever names one of its labels.
         labels: the structures to segment, by name or value, or `["all"]`.
         test_cases: case names to hold out.
+        labelled: False for a translator, which needs no labels, and sets aside a share of every domain to be scored.
     """
 
     def __init__(
@@ -37,17 +44,20 @@ class Study:
         targets: DataArgument = None,
         labels: Sequence[str | int] | str | None = None,
         test_cases: Sequence[str] | str | None = None,
+        labelled: bool = True,
     ) -> None:
+        self.labelled = labelled
         self._sources, self._targets = sources, targets
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
         self.test_cases = [test_cases] if isinstance(test_cases, str) else [str(name) for name in test_cases or ()]
 
     @cached_property
     def sources(self) -> list[Domain]:
-        domains = [with_test_part(domain, self.test_cases, True) for domain in find_domains(self._sources)]
+        domains = [with_test_part(domain, self.test_cases, self.labelled) for domain in find_domains(self._sources)]
         if not domains:
-            raise UserError("No labelled source data was given. Name its folder with --source, or as dataset_dir.")
-        for domain in domains:
+            raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
+        domains = [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
+        for domain in domains if self.labelled else ():
             unlabelled = [case for case in domain.part("train") if not case.label]
             if len(unlabelled) == len(domain.part("train")):
                 raise UserError(f"{domain.folder}: has no labelled training case. Put labels in labels/ or labelsTr/.")
@@ -60,17 +70,16 @@ class Study:
 
     @cached_property
     def targets(self) -> list[Domain]:
-        domains = [with_test_part(domain, self.test_cases, False) for domain in find_domains(self._targets)]
-        for domain in domains:
-            if not domain.part("train"):
-                raise UserError(f"{domain.folder}: has test cases only. Adaptation needs scans to train on.")
-        return domains
+        return [with_test_part(domain, self.test_cases, False) for domain in find_domains(self._targets)]
 
     @cached_property
     def domains(self) -> list[Domain]:
-        domains = self.sources + self.targets
+        """Sources first. For a translator, one folder may be both a source and a target."""
+        domains = self.sources + [target for target in self.targets if self.labelled or target not in self.sources]
         names = [domain.name for domain in domains]
         for domain in domains:
+            if not domain.part("train"):
+                raise UserError(f"{domain.folder}: has test cases only. Training needs scans to train on.")
             if names.count(domain.name) > 1:
                 raise UserError(
                     f"Two domains are called {domain.name!r}, one of them in {domain.folder}. "
@@ -79,35 +88,53 @@ class Study:
         require_known_cases(self.test_cases, domains)
         return domains
 
+    def set_aside(self, domain: Domain) -> set[str]:
+        """The names of a domain's validation cases."""
+        if not self.labelled:
+            return validation_names(domain, TRANSLATOR_VALIDATION_SHARE)
+        return validation_names(_original_of(domain, self.sources) or domain) if domain in self.sources else set()
+
+    def training_cases(self, domain: Domain) -> list[Case]:
+        set_aside = self.set_aside(domain)
+        return [case for case in domain.part("train") if case.name not in set_aside]
+
     def source_items(self, plan: Plan, validation: bool = False) -> list[Item]:
         """The labelled cases to train on, or those to validate on."""
         items = []
         for domain in self.sources:
-            if domain.name not in [planned.name for planned in plan.domains if planned.role == "source"]:
+            if domain.name not in [planned.name for planned in plan.sources]:
                 first = plan.domains[0].name
                 raise UserError(f"The plan has no source {domain.name!r}. If it is {first!r}, give it as {first}=PATH.")
-            set_aside, fields = validation_names(domain), label_fields(domain, plan.structures)
+            set_aside, fields = self.set_aside(domain), label_fields(domain, plan.structures)
             for case in domain.part("train"):
                 if (case.name in set_aside) == validation:
                     items.append(image_item(case, domain.name) | {"label": case.label} | fields)
         return items
 
+    def image_items(self, name: str) -> list[Item]:
+        """The training scans of the domain that the plan calls `name`, without labels."""
+        for domain in self.domains:
+            if domain.name == name:
+                return [image_item(case, name) for case in self.training_cases(domain)]
+        raise UserError(f"The plan has the domain {name!r}, which was not given. Name it as {name}=PATH.")
+
     def target_items(self, plan: Plan, number: int) -> list[Item]:
-        """The training scans of one of the plan's targets."""
-        planned = plan.target(number).name
-        for domain in self.targets:
-            if domain.name == planned:
-                return [image_item(case, domain.name) for case in domain.part("train")]
-        raise UserError(f"The plan's target is {planned!r}, which was not given. Name it as {planned}=PATH.")
+        return self.image_items(plan.target(number).name)
 
     def splits(self) -> dict[str, dict[str, list[Case]]]:
         """Each domain's cases by use: `train`, `validation` and `test`."""
         result = {}
         for domain in self.domains:
-            set_aside = validation_names(domain) if domain in self.sources else set()
-            result[domain.name] = {
-                "train": [case for case in domain.part("train") if case.name not in set_aside],
-                "validation": [case for case in domain.part("train") if case.name in set_aside],
-                "test": domain.part("test"),
-            }
+            train = self.training_cases(domain)
+            validation = [case for case in domain.part("train") if case not in train]
+            result[domain.name] = {"train": train, "validation": validation, "test": domain.part("test")}
         return result
+
+
+def _original_of(domain: Domain, among: Sequence[Domain]) -> Domain | None:
+    """The domain that a translated one was made from: by its name or, if that has changed, by its cases' names."""
+    if domain.translated is None:
+        return None
+    names = {case.name for case in domain.cases}
+    related = [d for d in among if not d.translated and names & {case.name for case in d.cases}]
+    return next((d for d in related if d.name == domain.translated[0]), related[0] if related else None)

@@ -15,7 +15,7 @@ from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.splits import StoredSplits
 
-SPLITS = ("test", "train", "all")
+SPLITS = ("test", "train", "validation", "all")
 
 
 def items_to_segment(inputs: DataArgument) -> list[Item]:
@@ -46,6 +46,10 @@ def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> l
     """
     if split not in SPLITS:
         raise UserError(f"There is no split {split!r}. {suggestion(split, SPLITS)}")
+    if split == "validation":
+        if cases := [case for case in domain.cases if case.label and stored and split in stored.uses(case)]:
+            return cases
+        raise UserError(f"{domain.folder}: has no labelled case that this run validated on. Try another --split.")
     if stored is None:
         domain = with_test_part(domain, (), use_labels=True)
     seen = {case.name for case in domain.cases if stored and stored.was_seen(case)}

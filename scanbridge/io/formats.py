@@ -9,7 +9,9 @@ from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
 ITK_VOLUMES = (".nrrd", ".nhdr", ".mha", ".mhd")
-SUFFIXES = NIFTI + ITK_VOLUMES
+JPEG = (".jpg", ".jpeg")
+PICTURES = (".png", ".tif", ".tiff", ".bmp", *JPEG)
+SUFFIXES = NIFTI + ITK_VOLUMES + PICTURES
 
 
 def suffix_of(path: Path) -> str:
@@ -43,7 +45,14 @@ def is_scan(path: Path) -> bool:
 
 
 def scans_in(folder: Path) -> list[Path]:
-    return [entry for entry in visible_entries(folder) if is_scan(entry)] if folder.is_dir() else []
+    """A folder's scans. Pictures that lie beside volumes are previews, not scans."""
+    scans = [entry for entry in visible_entries(folder) if is_scan(entry)] if folder.is_dir() else []
+    volumes = [scan for scan in scans if not is_picture(scan)]
+    return volumes or scans
+
+
+def is_picture(path: Path) -> bool:
+    return suffix_of(path) in PICTURES and not path.is_dir()
 
 
 def _files_of(scan: Path) -> list[Path]:

@@ -9,9 +9,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
+from PIL import Image, ImageOps
 
 from scanbridge.errors import UserError
-from scanbridge.io.formats import NIFTI, SUFFIXES, suffix_of
+from scanbridge.io.formats import NIFTI, SUFFIXES, is_picture, suffix_of
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -29,16 +30,19 @@ DAMAGE = (
 
 @dataclass(frozen=True)
 class Scan:
+    """`stored_as` is the file's data type, where `voxels` has been converted from it."""
+
     voxels: np.ndarray
     affine: np.ndarray
+    stored_as: np.dtype | None = None
 
     @property
     def spacing(self) -> np.ndarray:
         return nib.affines.voxel_sizes(self.affine)
 
 
-def read_scan(path: Path) -> Scan:
-    """Read a scan file or a DICOM series folder."""
+def read_scan(path: Path, is_label: bool = False) -> Scan:
+    """Read a scan file or a DICOM series folder. A picture is one slice, with a spacing of 1."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder. Check the path.")
     if not path.is_dir() and not suffix_of(path):
@@ -46,6 +50,8 @@ def read_scan(path: Path) -> Scan:
     try:
         if path.is_dir():
             scan = _read_dicom(path)
+        elif is_picture(path):
+            scan = _read_picture(path, is_label)
         elif suffix_of(path) in NIFTI:
             scan = _read_nifti(path)
         else:
@@ -67,12 +73,12 @@ def read_image(path: Path) -> Scan:
         voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else np.float32(0))
     if voxels.min() == voxels.max():
         raise UserError(f"{path}: every voxel has the same value. Export the scan again, or remove it.")
-    return Scan(voxels, scan.affine)
+    return Scan(voxels, scan.affine, scan.voxels.dtype)
 
 
 def read_label(path: Path, image: Scan | None = None) -> Scan:
     """Read whole label values. With `image`, they come back on its grid, which must be the same in space."""
-    scan = read_scan(path)
+    scan = read_scan(path, is_label=True)
     voxels = scan.voxels
     if voxels.dtype.kind == "f":
         voxels = np.rint(voxels)
@@ -118,6 +124,22 @@ def _read_nifti(path: Path) -> Scan:
         affine[:3, :3] *= pixdim
     affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     return Scan(_as_volume(np.asarray(image.dataobj), path), affine)
+
+
+def _read_picture(path: Path, is_label: bool) -> Scan:
+    with Image.open(path) as file:
+        if getattr(file, "n_frames", 1) > 1:
+            raise UserError(f"{path}: holds several pictures. Save them one a file, or as a NIfTI volume.")
+        picture = ImageOps.exif_transpose(file)  # as viewers show it
+    # A label's palette indices are its values, while an image's stand for colours.
+    if len(picture.getbands()) > 1 or picture.mode == "1" or (picture.mode == "P" and not is_label):
+        colours = np.asarray(picture.convert("RGB"))
+        if is_label and (colours != colours[..., :1]).any():
+            raise UserError(
+                f"{path}: is in colour, so its label values are unknown. Save it as grey or with a palette."
+            )
+        picture = picture.convert("L")
+    return Scan(np.array(picture).T[..., None], np.eye(4))
 
 
 def _from_itk(image: sitk.Image, path: Path) -> Scan:

@@ -7,9 +7,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
+from PIL import Image
 
 from scanbridge.files import atomic
-from scanbridge.io.formats import NIFTI, suffix_of
+from scanbridge.io.formats import JPEG, NIFTI, is_picture, suffix_of
 from scanbridge.io.reading import Scan
 
 NIFTI_GEOMETRY = (
@@ -19,8 +20,9 @@ NIFTI_GEOMETRY = (
 
 
 def output_path(folder: Path, case: str, like: Path) -> Path:
-    """Where the result for the input `like` goes. A DICOM series gives NIfTI."""
-    return folder / (case + (".nii.gz" if like.is_dir() else suffix_of(like)))
+    """Where the result for the input `like` goes. A DICOM series gives NIfTI, and a lossy JPEG gives PNG."""
+    suffix = ".nii.gz" if like.is_dir() else suffix_of(like)
+    return folder / (case + (".png" if suffix in JPEG else suffix))
 
 
 def write_like(scan: Scan, like: Path, path: Path) -> None:
@@ -30,6 +32,8 @@ def write_like(scan: Scan, like: Path, path: Path) -> None:
             image = nib.Nifti1Image(scan.voxels, scan.affine)
             image.header.set_xyzt_units("mm")
             nib.save(image, scratch)
+        elif is_picture(like):
+            Image.fromarray(np.ascontiguousarray(scan.voxels[..., 0].T)).save(scratch)
         elif suffix_of(like) in NIFTI:
             _write_nifti(scan.voxels, like, scratch)
         else:
@@ -39,7 +43,7 @@ def write_like(scan: Scan, like: Path, path: Path) -> None:
 def _write_nifti(voxels: np.ndarray, like: Path, path: Path) -> None:
     original = nib.load(like)
     assert isinstance(original, nib.Nifti1Image)
-    image = type(original)(voxels.reshape(original.shape[:3]), None)
+    image = type(original)(voxels.reshape(original.shape[:3]), None, dtype=voxels.dtype)
     # Field by field, so that a viewer places mask and scan alike even when the header contradicts itself.
     for field in NIFTI_GEOMETRY:
         image.header[field] = original.header[field]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,9 +44,14 @@ def summarise(features: Sequence[np.ndarray]) -> Appearance:
     return Appearance(mean=np.mean(features, axis=0).round(4).tolist(), spread=spread.round(4).tolist())
 
 
-def recognise(voxels: np.ndarray, domains: Sequence[DomainPlan], path: object) -> DomainPlan:
+def recognise(
+    voxels: np.ndarray,
+    domains: Sequence[DomainPlan],
+    path: object,
+    measure: Callable[[np.ndarray], np.ndarray] = appearance,
+) -> DomainPlan:
     """The domain that a scan belongs to. Raises where that is not clear, and would change the result."""
-    features = appearance(voxels)
+    features = measure(voxels)
 
     def distance(domain: DomainPlan) -> float:
         return float(np.sqrt(np.mean(((features - domain.appearance.mean) / domain.appearance.spread) ** 2)))

@@ -11,21 +11,34 @@ def times(values: Sequence[float]) -> str:
     return " × ".join(f"{value:.4g}" for value in values)
 
 
-def _describe_domain(domain: DomainPlan) -> str:
+def _normalisation(domain: DomainPlan) -> str:
     if domain.window is None:
-        return f"{domain.name}: top 2% cut, then z-scored per volume"
-    return f"{domain.name}: fixed window {domain.window[0]:g} to {domain.window[1]:g}{' HU' * domain.hounsfield}"
+        return "top 2% cut, then z-scored per volume"
+    return f"fixed window {domain.window[0]:g} to {domain.window[1]:g}{' HU' * domain.hounsfield}"
+
+
+def _translation(domain: DomainPlan) -> str:
+    ways = " and ".join(["from"] * (domain.role == "source") + ["to"] * bool(domain.route))
+    return f"translated {ways}" + f"; burned-in marks left out: {len(domain.marks)}" * bool(domain.marks)
 
 
 def describe(plan: Plan) -> list[tuple[str, str]]:
     """Pairs of a heading and its text."""
     geometry = plan.geometry
-    field = f"{times(geometry.field)} mm, located in each wider scan" if geometry.field else "whole scans"
-    return [
-        ("Network", plan.network.name),
-        ("Slabs", f"{geometry.adjacent_slices} adjacent {geometry.plane} slices of {times(geometry.patch)} pixels"),
-        ("Spacing", f"{times(geometry.spacing)} mm (slice, row, column)"),
-        ("Field", field),
-        *((domain.role.capitalize(), _describe_domain(domain)) for domain in plan.domains),
-        ("Structures", ", ".join(f"{label.name} ({label.value})" for label in plan.labels)),
-    ]
+    facts = [("Network", plan.network.name)]
+    if geometry.plane == "bscan":
+        unit = "mm" if geometry.unit == "mm" else "of the files' pixels"
+        facts += [
+            ("Patches", f"{times(geometry.patch)} pixels of B-scans or pictures, as they are stored"),
+            ("Spacing", f"{times(geometry.spacing[1:])} {unit} (row, column)"),
+        ]
+    else:
+        facts += [
+            ("Slabs", f"{geometry.adjacent_slices} adjacent {geometry.plane} slices of {times(geometry.patch)} pixels"),
+            ("Spacing", f"{times(geometry.spacing)} mm (slice, row, column)"),
+            ("Field", f"{times(geometry.field)} mm, located in each wider scan" if geometry.field else "whole scans"),
+        ]
+    if plan.is_translator:
+        return facts + [("Domain", f"{domain.name}: {_translation(domain)}") for domain in plan.domains]
+    facts += [(domain.role.capitalize(), f"{domain.name}: {_normalisation(domain)}") for domain in plan.domains]
+    return [*facts, ("Structures", ", ".join(f"{label.name} ({label.value})" for label in plan.labels))]

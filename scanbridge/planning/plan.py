@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import nibabel as nib
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from scanbridge.data.dataset import Structure
@@ -15,12 +17,23 @@ FORMAT_VERSION = 1
 PLAN = "plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 
-Plane = Literal["axial", "coronal", "sagittal"]
+Plane = Literal["axial", "coronal", "sagittal", "bscan"]
 Vector = tuple[float, float, float]
 Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 # Towards where the slice, row and column indices grow. Slices then look as radiologists view them.
 AXCODES: dict[Plane, str] = {"axial": "SPL", "coronal": "PIL", "sagittal": "LIP"}
+
+
+def bscan_axes(spacing: np.ndarray) -> list[int]:
+    """Which of an OCT file's axes runs across B-scans, into the tissue, and along a B-scan.
+
+    B-scans are farthest apart, and depth is sampled most finely. Without that to go by, it is RETOUCH's z, y, x.
+    """
+    axes, steps = [2, 1, 0], np.round(np.log(spacing), 1)
+    across = max(axes, key=lambda axis: steps[axis]) if spacing[2] != 1 else 2  # 1 is a header's "unknown"
+    axes.remove(across)
+    return [across, *sorted(axes, key=lambda axis: steps[axis])]
 
 
 class Record(BaseModel):
@@ -36,19 +49,30 @@ class Geometry(Record):
     """The grid that the network sees. Triples are in millimetres, ordered slice, row, column.
 
     Attributes:
+        plane: `bscan` keeps the slices of OCT and of pictures as they are stored: none is flipped or interpolated.
+        unit: of `spacing`. In `pixel`, for scans without a physical size, headers are ignored.
         patch: rows and columns of a training slab.
         field: the box that all domains see, where some see much more than others. Scans are cut to it.
     """
 
     plane: Plane
+    unit: Literal["mm", "pixel"] = "mm"
     spacing: Size
     patch: tuple[PositiveInt, PositiveInt]
     adjacent_slices: PositiveInt = 3
     field: Size | None = None
 
-    @property
-    def axcodes(self) -> str:
-        return AXCODES[self.plane]
+    def axcodes(self, affine: np.ndarray) -> str:
+        """The orientation in which a scan with this affine is indexed slice, row, column."""
+        if self.plane != "bscan":
+            return AXCODES[self.plane]
+        own = nib.aff2axcodes(affine)
+        return "".join(own[axis] for axis in bscan_axes(nib.affines.voxel_sizes(affine)))
+
+    def turn(self, affine: np.ndarray, back: bool = False) -> np.ndarray:
+        """nibabel's transform from a file's axes to that orientation, or back."""
+        ends = nib.io_orientation(affine), nib.orientations.axcodes2ornt(self.axcodes(affine))
+        return np.asarray(nib.orientations.ornt_transform(*(ends[::-1] if back else ends)))
 
     @property
     def shift(self) -> float:
@@ -86,6 +110,8 @@ class DomainPlan(Record):
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
         hounsfield: whether its scans are CT in Hounsfield units.
         window: the fixed range that is shown to the network. Without one, each volume is z-scored.
+        marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
+        histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
     """
 
     name: str
@@ -94,6 +120,8 @@ class DomainPlan(Record):
     hounsfield: bool
     window: tuple[float, float] | None
     appearance: Appearance
+    marks: list[tuple[float, float, float, float]] = []
+    histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
     @model_validator(mode="after")
     def _window_rises(self) -> DomainPlan:
@@ -122,7 +150,7 @@ class LabelPlan(Record):
 
 
 class Plan(Record):
-    """`bundle` names the installed bundle whose configs run this model."""
+    """`bundle` names the installed bundle whose configs run this model. A translator's plan has no labels."""
 
     format_version: int = FORMAT_VERSION
     bundle: str
@@ -130,6 +158,14 @@ class Plan(Record):
     geometry: Geometry
     domains: Annotated[list[DomainPlan], Field(min_length=1)]
     labels: list[LabelPlan]
+
+    @property
+    def is_translator(self) -> bool:
+        return not self.labels
+
+    @property
+    def sources(self) -> list[DomainPlan]:
+        return [domain for domain in self.domains if domain.role == "source"]
 
     @property
     def classes(self) -> int:
@@ -151,10 +187,16 @@ class Plan(Record):
     def structures(self) -> list[Structure]:
         return [Structure(label.name, (label.value,)) for label in self.labels]
 
-    def domain(self, name: str) -> DomainPlan:
+    def chosen(self, choice: Any) -> str | None:
+        """The domain name in a user's choice, or None where it is left to be recognised."""
+        if choice is None or isinstance(choice, (list, tuple)):  # MONAI Label sends all choices when none is made
+            return None
+        return None if choice == AUTO and AUTO not in self.domain_choices[1:] else str(choice)
+
+    def domain(self, name: str, option: str = "--domain") -> DomainPlan:
         by_name = {domain.name: domain for domain in self.domains}
         if name not in by_name:
-            raise UserError(f"--domain: the model knows no domain {name!r}. {suggestion(name, by_name)}")
+            raise UserError(f"{option}: the model knows no domain {name!r}. {suggestion(name, by_name)}")
         return by_name[name]
 
     def target(self, number: int) -> DomainPlan:

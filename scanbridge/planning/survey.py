@@ -1,4 +1,4 @@
-"""What the planner measures in each training scan. Triples are ordered along R, A and S."""
+"""What the planner measures in each training scan. Triples run along R, A, S, or an OCT's slice, row, column."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ from scipy import ndimage
 
 from scanbridge.data.dataset import Case
 from scanbridge.data.structures import to_channels
+from scanbridge.io.formats import is_picture
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.planning.appearance import appearance, is_hounsfield
+from scanbridge.planning.plan import bscan_axes
 
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
 ONE_PIECE_SHARE = 0.95
+OCT_FINER_THAN = 0.02  # millimetres. No CT or MR of a patient comes near.
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class StructureSurvey:
 class ScanSurvey:
     """`extent` is that of all structures together, and `structures` is keyed by channel."""
 
+    is_bscans: bool
     spacing: np.ndarray
     field_of_view: np.ndarray
     hounsfield: bool
@@ -40,13 +44,17 @@ class ScanSurvey:
     structures: dict[int, StructureSurvey] = field(default_factory=dict)
 
 
-def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None) -> ScanSurvey:
+def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False) -> ScanSurvey:
     """Measure a scan and, only when `label_fields` says how to read it, its label."""
     image = read_image(case.image)
-    orientation = nib.io_orientation(image.affine)
+    is_bscans = is_oct or is_picture(case.image) or image.spacing.min() < OCT_FINER_THAN
+    if is_bscans:
+        orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
+    else:
+        orientation = nib.io_orientation(image.affine)
     voxels = nib.orientations.apply_orientation(image.voxels, orientation)
     spacing = image.spacing[np.argsort(orientation[:, 0])]
-    measures = (spacing, spacing * voxels.shape, is_hounsfield(voxels), appearance(voxels))
+    measures = (is_bscans, spacing, spacing * voxels.shape, is_hounsfield(voxels), appearance(voxels))
     if label_fields is None or case.label is None:
         return ScanSurvey(*measures)
 

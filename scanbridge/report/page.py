@@ -9,12 +9,14 @@ import numpy as np
 
 from scanbridge import __version__
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.label_table import read_label_table
 from scanbridge.data.structures import label_fields, to_channels
 from scanbridge.files import read_json, write_text
+from scanbridge.io.formats import is_picture
 from scanbridge.io.reading import Scan, read_image, read_label
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
-from scanbridge.phantoms import PHANTOM_NOTE
+from scanbridge.phantoms import is_phantom
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
@@ -25,24 +27,32 @@ from scanbridge.templating import render
 MODELS = ("before", "after")
 
 
-def write_report(pipeline: Pipeline, metrics: dict[str, Any]) -> None:
-    folder, study = pipeline.folder, pipeline.study
-    plan = Plan.of_bundle(folder.bundle)
-    histories = {stage: read_json(folder.stages / stage / "history.json")["curves"] for stage in metrics["steps"]}
+def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
+    """The curves, settings and splits with which every run's report ends."""
+    folder = pipeline.folder
+    histories = {stage: read_json(folder.stages / stage / "history.json")["curves"] for stage in steps}
+    return {
+        "version": __version__,
+        "request": pipeline.request,
+        "preset": pipeline.preset,
+        "steps": steps,
+        "facts": describe(Plan.of_bundle(folder.bundle)),
+        "splits": pipeline.study.splits(),
+        "curves": {stage: pictures.curves_url(curves) for stage, curves in histories.items()},
+    }
+
+
+def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, Any]) -> None:
+    study, plan = pipeline.study, Plan.of_bundle(pipeline.folder.bundle)
     page = render(
-        "report.html",
-        version=__version__,
-        request=pipeline.request,
-        preset=pipeline.preset,
-        steps=metrics["steps"],
-        facts=describe(plan),
-        splits=study.splits(),
+        "segmentation.html",
+        about=about,
+        is_phantom=any(is_phantom(domain.folder) for domain in study.domains),
         legend=[(label.name, pictures.colour_of(channel)) for channel, label in enumerate(plan.labels, start=1)],
-        curves={stage: pictures.curves_url(curves) for stage, curves in histories.items()},
         domains=[_section(pipeline, plan, d, metrics["domains"][d.name]) for d in study.targets + study.sources],
         tables=tables,
     )
-    write_text(folder.path / "report.html", page)
+    write_text(pipeline.folder.path / "report.html", page)
 
 
 def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, Any]) -> dict[str, Any]:
@@ -56,7 +66,6 @@ def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, 
         "name": domain.name,
         "role": metrics["role"],
         "split": metrics["split"],
-        "is_phantom": (domain.folder / PHANTOM_NOTE).is_file(),
         "scores": scores,
         "case_dice": {title: _dice_by_case(s["cases"], one_piece) for title, s in scores.items()},
         "overlays": {case.name: _overlays(plan, domain, case, folders) for case in cases[:PICTURED_CASES]},
@@ -78,14 +87,20 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
         voxels = to_channels(read_label(path, image).voxels, path=path, **fields)
         return pictures.in_slices(Scan(voxels, image.affine), plan.geometry).voxels
 
-    own_values = {label.value: channel for channel, label in enumerate(plan.labels, start=1)}
+    def table_of(folder: Path) -> dict[str, Any]:
+        return label_fields(Domain("masks", folder, "masks", (), read_label_table(folder)), plan.structures)
+
     masks = {
-        title: channels(output_path(folder, case.name, case.image), channels=own_values, declared=False)
+        title: channels(output_path(folder, case.name, case.image), **table_of(folder))
         for title, folder in folders.items()
     }
     if case.label:
         masks["Labels"] = channels(case.label, **label_fields(domain, plan.structures))
     index = pictures.fullest_slice(list(masks.values())[-1])
     sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
+    to_scale = plan.geometry.plane != "bscan" or is_picture(case.image)
     panels: dict[str, np.ndarray | None] = {"Scan": None, **masks}
-    return {title: pictures.picture_url(pictures.overlay(sliced, planned, index, m)) for title, m in panels.items()}
+    return {
+        title: pictures.picture_url(pictures.overlay(sliced, planned, index, m, to_scale))
+        for title, m in panels.items()
+    }

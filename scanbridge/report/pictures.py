@@ -32,9 +32,7 @@ def _data_url(content: bytes, kind: str) -> str:
 
 def in_slices(scan: Scan, geometry: Geometry) -> Scan:
     """A scan indexed (slice, row, column)."""
-    turn = nib.orientations.ornt_transform(
-        nib.io_orientation(scan.affine), nib.orientations.axcodes2ornt(geometry.axcodes)
-    )
+    turn = geometry.turn(scan.affine)
     affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.voxels.shape)
     return Scan(nib.orientations.apply_orientation(scan.voxels, turn), affine)
 
@@ -45,11 +43,11 @@ def fullest_slice(mask: np.ndarray) -> int:
     return int(np.sqrt(areas / areas.max(axis=1, keepdims=True)).sum(axis=0).argmax()) if areas.size else len(mask) // 2
 
 
-def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None = None) -> Image.Image:
-    """One slice with square pixels, and its structures tinted and outlined."""
+def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None, to_scale: bool) -> Image.Image:
+    """One slice with its structures tinted and outlined. A B-scan is not shown `to_scale`, but stretched as usual."""
     pixels = image.voxels[index]
     low, high = domain.window or np.percentile(pixels, [0.5, 99.5])
-    extent = (image.spacing[1:] * pixels.shape)[::-1]
+    extent = (image.spacing[1:] * pixels.shape)[::-1] if to_scale else np.array([4, 3])
     width, height = np.maximum(1, np.round(SIDE * extent / extent.max())).astype(int).tolist()
     grey = Image.fromarray(np.clip((pixels - low) / ((high - low) or 1), 0, 1).astype(np.float32))
     picture = np.repeat(np.asarray(grey.resize((width, height), Image.Resampling.BILINEAR))[..., None], 3, axis=2)

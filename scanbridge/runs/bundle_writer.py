@@ -52,12 +52,15 @@ class BundleWriter:
         metadata = self._metadata()
         write_json(self.root / METADATA, metadata)
         weights = sum(parameter.numel() for parameter in self.network.parameters())
-        card = render("model_card.md", plan=self.plan, facts=describe(self.plan), metadata=metadata, weights=weights)
+        template = "translator_card.md" if self.plan.is_translator else "segmenter_card.md"
+        card = render(template, plan=self.plan, facts=describe(self.plan), metadata=metadata, weights=weights)
         write_text(self.root / "docs/README.md", card)
         save_weights(self.network, self.root)
 
     def _metadata(self) -> dict[str, Any]:
         metadata = read_json(self.template / METADATA)
+        if self.plan.is_translator:
+            return metadata
         formats = metadata["network_data_format"]
         reach = self.plan.geometry.adjacent_slices // 2
         channels = {

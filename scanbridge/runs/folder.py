@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
+from scanbridge.planning.plan import PLAN, Plan
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -71,12 +72,15 @@ def _shown(setting: Any) -> str:
     return "unset" if setting is None else str(setting)
 
 
-def find_bundle(model: Path) -> Path:
-    """The bundle folder of a MODEL, which is a run or a bundle."""
+def find_bundle(model: Path, translator: bool | None = False) -> Path:
+    """The bundle folder of a MODEL, which is a run or a bundle. It must be of the kind given, unless that is None."""
     model = model.expanduser().absolute()
     for folder in (model / "bundle", model):
-        if (folder / "plan.json").is_file() and (folder / "configs").is_dir():
+        if (folder / PLAN).is_file() and (folder / "configs").is_dir():
+            if translator not in (None, Plan.of_bundle(folder).is_translator):
+                kind, command = ("segmenter", "segment") if translator else ("translator", "translate")
+                raise UserError(f"{model}: is a {kind}. Use it with scanbridge {command}.")
             return folder
     if (model / RECORD).is_file():
         raise UserError(f"{model}: the run has not finished. Repeat its command to resume it.")
-    raise UserError(f"{model}: not a run or a bundle folder. Give the --out folder of train or adapt.")
+    raise UserError(f"{model}: not a run or a bundle folder. Give the --out folder of a training command.")

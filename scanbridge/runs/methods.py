@@ -13,16 +13,26 @@ PRESETS = ("cpu", "gpu", "paper")
 
 @dataclass(frozen=True)
 class Stage:
-    """A bundle's config and its overlays. It starts from the bundle that the stage before it wrote.
+    """A bundle's config and its overlays. It makes a bundle or, if it does not train, a folder of data.
 
     Attributes:
+        takes: the id that receives what the stage before it made.
+        networks: the only built-in networks that it works with, if it is particular.
         target: which target it works on, counted from 1, where it is run once for each.
     """
 
     name: str
     bundle: str
     configs: tuple[str, ...]
+    takes: str | None = None
+    trains: bool = True
+    networks: tuple[str, ...] = ()
     target: int | None = None
+
+    @property
+    def plans(self) -> bool:
+        """Whether it starts a model, rather than going on with one."""
+        return self.trains and self.takes != "initial_bundle"
 
     @property
     def title(self) -> str:
@@ -40,6 +50,7 @@ def stages_of(command: str, method: str, preset: str, targets: int) -> list[Stag
     for entry in methods[method]:
         present = {file.stem for file in (installed_bundle(entry["bundle"]) / "configs").iterdir()}
         configs = [name for config in entry["configs"] for name in (config, f"{config}_{preset}") if name in present]
-        stage = Stage(entry["name"], entry["bundle"], tuple(configs))
-        stages += [replace(stage, target=n) for n in range(1, targets + 1)] if entry.get("per_target") else [stage]
+        per_target = entry.pop("per_target", False)
+        stage = Stage(**entry | {"configs": tuple(configs), "networks": tuple(entry.get("networks", ()))})
+        stages += [replace(stage, target=number) for number in range(1, targets + 1)] if per_target else [stage]
     return stages

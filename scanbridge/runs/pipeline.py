@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scanbridge.data.study import Study
 from scanbridge.devices import choose_device
@@ -26,6 +26,12 @@ OWN_IDS = {
 }
 
 
+class Link(NamedTuple):
+    stage: Stage
+    values: dict[str, Any]
+    product: Path
+
+
 class Pipeline:
     """A request with its data found and its stages chosen. Nothing is written until a workflow runs."""
 
@@ -33,9 +39,13 @@ class Pipeline:
         self.request, self.folder = request, RunFolder(request.out)
         self.device = choose_device(request.device)
         self.preset = request.preset or ("gpu" if self.device.type == "cuda" else "cpu")
-        self.study = Study(request.sources, request.targets, request.labels, request.test_cases)
+        labelled = request.command != "train-translator"
+        self.study = Study(request.sources, request.targets, request.labels, request.test_cases, labelled)
         self.stages = stages_of(request.command, request.method, self.preset, len(self.study.targets))
-        self.start = find_bundle(request.start) if request.start else None
+        # The stage that starts the final model, to which --network, --plan and --from apply.
+        self.main = [stage for stage in self.stages if stage.plans][-1]
+        self.start = find_bundle(request.start, translator=not labelled) if request.start else None
+        self.baseline = find_bundle(request.baseline) if request.baseline else None
         self.trust = request.trust or "." in (request.network or "")  # an import path that the user typed
         self.overrides = self._overrides_by_stage()
 
@@ -62,44 +72,52 @@ class Pipeline:
 
     def workflow(self, stage: Stage, ids: dict[str, Any] | None = None, **values: Any) -> Workflow:
         request = self.request
-        given = {
-            "study": self.study,
-            "device": self.device,
-            "seed": request.seed,
-            "plan_overrides": request.plan,
-            "trust": self.trust,
-            "cache_dir": self.folder.cache,
-            "output_dir": self.folder.stages,
-            "stage": stage.title,
-        }
-        optional = {"network_name": request.network, "target": stage.target}
+        given = {"study": self.study, "device": self.device, "seed": request.seed, "trust": self.trust}
+        given |= {"cache_dir": self.folder.cache, "stage": stage.title}
+        optional: dict[str, Any] = {"target": stage.target}
+        if stage is self.main:
+            optional |= {"network_name": request.network, "plan_overrides": request.plan}
         given |= {name: value for name, value in optional.items() if value is not None}
         return Workflow(stage.bundle, stage.configs, self.overrides[stage.title] | (ids or {}), **given | values)
 
-    def chained(self, plan: Plan, stages_dir: Path) -> list[tuple[Stage, dict[str, Any]]]:
-        """Each stage with the values that make it write its own bundle, starting from the one before."""
-        chain, previous = [], self.start
+    def chained(self, plans: dict[str, Plan], stages_dir: Path) -> list[Link]:
+        """Each stage with the values that join it to the one before, and where its product will be."""
+        chain: list[Link] = []
         for stage in self.stages:
-            bundle = stages_dir / stage.title / "bundle"
-            values = {"bundle_root": bundle, "initial_bundle": previous, "output_dir": stages_dir}
-            chain.append((stage, values if chain else values | {"plan": plan}))
-            previous = bundle
+            product = stages_dir / stage.title / ("bundle" if stage.trains else "data")
+            values: dict[str, Any] = {"bundle_root": product, "output_dir": stages_dir} if stage.trains else {}
+            if stage.plans:
+                values |= {"plan": plans[stage.title], "initial_bundle": self.start if stage is self.main else None}
+            if stage.takes:
+                values[stage.takes] = chain[-1].product
+            chain.append(Link(stage, values, product))
         return chain
 
-    def make_plan(self) -> Plan:
-        """A new plan from the data, or the plan of the model to start from."""
-        if self.start is None:
-            return self.workflow(self.stages[0])["planner"].make()  # type: ignore[no-any-return]
-        request, plan = self.request, Plan.of_bundle(self.start)
+    def make_plans(self) -> dict[str, Plan]:
+        """A plan for each stage that starts a model: from the data, or that of the model to start from."""
+        plans = {
+            stage.title: self._start_plan(self.start)
+            if self.start and stage is self.main
+            else self.workflow(stage)["planner"].make()
+            for stage in self.stages
+            if stage.plans
+        }
+        network = plans[self.main.title].network.name
+        for stage in self.stages:
+            if stage.networks and network not in stage.networks and "." not in network:
+                raise UserError(f"--method {self.request.method} needs the network {stage.networks[0]}, not {network}.")
+        return plans
+
+    def _start_plan(self, start: Path) -> Plan:
+        request, plan = self.request, Plan.of_bundle(start)
         if request.plan or request.labels or request.network:
             raise UserError("--from keeps its model's plan, so --plan, --labels and --network cannot be given with it.")
-        wanted = [domain.name for domain in plan.targets]
-        adapts = any(stage.target for stage in self.stages)
-        if plan.extra_routes and not adapts:
+        if plan.extra_routes and not plan.is_translator and not any(stage.target for stage in self.stages):
             raise UserError(
                 f"{request.start}: is adapted, and training it further would undo that. "
                 "Use adapt --from with the same method, which adapts it again."
             )
-        if self.study.targets and [domain.name for domain in self.study.targets] != wanted:
+        wanted = [domain.name for domain in plan.targets]
+        if self.study.targets and [d.name for d in self.study.targets if d not in self.study.sources] != wanted:
             raise UserError(f"{request.start}: was planned for the targets {wanted}. Give those, or drop --from.")
         return plan

@@ -14,10 +14,11 @@ CPU_MINUTES = 30.0
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `train` and `adapt`; docs/commands.md explains them.
+    """The options of `train`, `adapt` and `train-translator`; docs/commands.md explains them.
 
     Attributes:
         start: the MODEL of `--from`.
+        baseline: a MODEL that the report shows as the state before adaptation.
         overrides: `--set`, by config id. `STAGE.ID` sets an id in one stage only.
     """
 
@@ -27,6 +28,7 @@ class Request:
     sources: Sequence[PathLike]
     targets: Sequence[PathLike] = ()
     start: Path | None = None
+    baseline: Path | None = None
     minutes: float | None = None
     steps: int | None = None
     preset: str | None = None

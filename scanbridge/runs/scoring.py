@@ -17,6 +17,7 @@ from scanbridge.runs.workflow import Workflow
 
 FORMAT_VERSION = 1
 PICTURED_CASES = 4  # of each domain
+SCORED_IMAGES = 32  # of each domain, in a translator's own report
 
 
 def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
@@ -54,9 +55,32 @@ def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
     return metrics | {"domains": domains}
 
 
+def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any]:
+    """A translator's own evaluate config scores the images that were set aside, and writes the report."""
+    folder, study = pipeline.folder, pipeline.study
+    values = {"bundle_root": folder.bundle, "output_dir": folder.path, "device": pipeline.device, "about": about}
+    ids = {
+        name: value for name, value in pipeline.overrides[pipeline.main.title].items() if name in ("vgg", "inception")
+    }
+    workflow = Workflow(
+        pipeline.main.bundle,
+        ["inference", "evaluate"],
+        ids | {"split": "validation", "most_images": SCORED_IMAGES},
+        domains=study.domains,
+        trust=pipeline.trust,
+        **values,
+    )
+    try:
+        workflow.run()
+    except UserError as error:
+        raise UserError(f"{error}\nThe bundle is complete. Score it with scanbridge evaluate.") from error
+    return read_json(folder.path / "metrics.json")
+
+
 def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:
     plan, out = Plan.of_bundle(bundle), mask_folder(pipeline, domain, model)
-    items = scoring_items(domain, cases, plan.structures, domain.name, StoredSplits.beside(bundle))
+    known = domain.name if domain.name in plan.domain_choices[1:] else plan.domains[0].name  # a baseline may not
+    items = scoring_items(domain, cases, plan.structures, known, StoredSplits.beside(bundle))
     values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": out, "device": pipeline.device}
     Workflow(plan.bundle, ["inference", "evaluate"], {"announce": False}, trust=pipeline.trust, **values).run()
     if not any(case.label for case in cases):

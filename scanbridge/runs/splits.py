@@ -22,7 +22,7 @@ class StoredSplits:
 
     @classmethod
     def of_study(cls, study: Study) -> StoredSplits:
-        sources = {domain.name for domain in study.sources}
+        sources = {domain.name for domain in study.sources if study.labelled}
         return cls(
             [
                 {"domain": domain, "case": case.name, "use": use, "image": content_digest(case.image)}
@@ -57,9 +57,13 @@ class StoredSplits:
         image = content_digest(case.image)
         return [entry for entry in self.cases if entry["image"] == image]
 
+    def uses(self, case: Case) -> set[str]:
+        """Which of `train`, `validation` and `test` its image was. Empty for one that the run never met."""
+        return {entry["use"] for entry in self._entries(case)}
+
     def was_seen(self, case: Case) -> bool:
         """Whether the run trained or validated on its image."""
-        return any(entry["use"] != "test" for entry in self._entries(case))
+        return bool(self.uses(case) - {"test"})
 
     def trained_on(self, case: Case) -> bool:
         """Whether the run trained on its labels."""

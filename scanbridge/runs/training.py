@@ -5,27 +5,24 @@ from __future__ import annotations
 import json
 import logging
 import shutil
-import tempfile
 import time
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from scanbridge.errors import UserError
-from scanbridge.files import digest, read_json
+from scanbridge.files import atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
 from scanbridge.networks import WEIGHTS
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import PLAN, Plan
-from scanbridge.report.page import write_report
+from scanbridge.report.page import about_run, write_report
 from scanbridge.runs.budget import share_steps, steps_in
-from scanbridge.runs.pipeline import Pipeline
+from scanbridge.runs.pipeline import Link, Pipeline
 from scanbridge.runs.request import CPU_MINUTES, Request
-from scanbridge.runs.scoring import score_run
+from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.splits import StoredSplits
+from scanbridge.runs.trials import rehearse, time_stages
 
-HANDLERS = "train#trainer#train_handlers"
-TRIAL_STEPS = 24  # enough for the paper's 20:1 schedule to reach a joint step
 # The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
 STEP_SHARE = 0.9
 
@@ -49,24 +46,32 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         resuming = record is not None and any(folder.stages.glob("*/checkpoint.pt"))
         if record and resuming:
             folder.require_same(record["settings"], settings)
-        plan = Plan.load(folder.path / PLAN) if resuming else pipeline.make_plan()
-        logger.info("\n".join(f"{heading:<11}{text}" for heading, text in describe(plan)))
+        plan_files = {stage.title: folder.stages / stage.title / PLAN for stage in pipeline.stages if stage.plans}
+        plans = {title: Plan.load(file) for title, file in plan_files.items()} if resuming else pipeline.make_plans()
+        for plan in plans.values():
+            logger.info("\n".join(f"{heading:<11}{text}" for heading, text in describe(plan)) + "\n")
 
         if record and resuming:
             steps = record["steps"]
         else:
             folder.save_record(settings, None)
-            plan.save(folder.path / PLAN)
+            for title, file in plan_files.items():
+                plans[title].save(file)
             splits.including(StoredSplits.beside(pipeline.start) if pipeline.start else None).save(folder.path)
-            steps = _budget(pipeline, plan, started)
+            steps = _budget(pipeline, plans, started)
             folder.save_record(settings, steps)
         logger.info("%-11s%s", "Steps", ", ".join(f"{stage} {count}" for stage, count in steps.items()))
 
-        bundles = _run_stages(pipeline, plan, steps)
-        _publish(bundles[-1], folder.bundle)
+        chain = pipeline.chained(plans, folder.stages)
+        for link in chain:
+            _run_stage(pipeline, link, steps)
+        _publish(chain[-1].product, folder.bundle)
         logger.info("Wrote %s", folder.bundle)
-        metrics = score_run(pipeline, before=bundles[0] if len(bundles) > 1 else None)
-        write_report(pipeline, metrics)
+        if plans[pipeline.main.title].is_translator:
+            return score_translator(pipeline, about_run(pipeline, steps))
+        unadapted = next(link.product for link in chain if link.stage is pipeline.main)
+        metrics = score_run(pipeline, pipeline.baseline or (None if chain[-1].stage is pipeline.main else unadapted))
+        write_report(pipeline, metrics, about_run(pipeline, steps))
         return metrics
 
 
@@ -98,54 +103,35 @@ def _minutes(pipeline: Pipeline) -> float | None:
     return CPU_MINUTES if unbudgeted and pipeline.device.type == "cpu" else request.minutes
 
 
-def _budget(pipeline: Pipeline, plan: Plan, started: float) -> dict[str, int]:
-    defaults = {stage.title: pipeline.workflow(stage)["steps"] for stage in pipeline.stages}
+def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[str, int]:
+    defaults = {stage.title: pipeline.workflow(stage)["steps"] for stage in pipeline.stages if stage.trains}
     fixed = {title: steps for title, steps in defaults.items() if "steps" in pipeline.overrides[title]}
     minutes, total = _minutes(pipeline), pipeline.request.steps
     if minutes is None or len(fixed) == len(defaults):
         steps = defaults if total is None else share_steps(total, defaults, fixed)
     else:
-        step_seconds = _time_steps(pipeline, plan)
-        spent = time.monotonic() - started
-        if spent >= 60 * minutes:
-            raise UserError(f"--minutes {minutes:g} was used up by preparing the data. Give more, or use --steps.")
-        steps = steps_in(STEP_SHARE * (60 * minutes - spent), defaults, fixed, step_seconds)
-    _rehearse(pipeline, plan, steps)
+        logger.info("Preparing the scans and timing a few steps.")
+        step_seconds, other_seconds = time_stages(pipeline, plans)
+        left = 60 * minutes - (time.monotonic() - started) - other_seconds
+        if left <= 0:
+            raise UserError(f"--minutes {minutes:g} leaves no time for training on this data. Give more, or --steps.")
+        steps = steps_in(STEP_SHARE * left, defaults, fixed, step_seconds)
+    rehearse(pipeline, plans, steps)
     return steps
 
 
-def _rehearse(pipeline: Pipeline, plan: Plan, steps: dict[str, int]) -> None:
-    """Build every stage's trainer, so that a mistake in a late stage's settings does not wait for the early ones."""
-    with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
-        for stage, values in pipeline.chained(plan, Path(scratch)):
-            workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
-            workflow["train#trainer"]
-            workflow["bundle_writer"].write()
-
-
-def _time_steps(pipeline: Pipeline, plan: Plan) -> dict[str, float]:
-    """Seconds a step, from a short trial of each stage that is thrown away. It also fills the cache."""
-    logger.info("Preparing the scans and timing a few steps.")
-    seconds = {}
-    with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
-        for stage, values in pipeline.chained(plan, Path(scratch)):
-            workflow = pipeline.workflow(stage, {"steps": TRIAL_STEPS, HANDLERS: ["@bundle_writer"]}, **values)
-            workflow.run()
-            seconds[stage.title] = fmean(workflow["train#trainer"].step_seconds[TRIAL_STEPS // 4 :])
-    return seconds
-
-
-def _run_stages(pipeline: Pipeline, plan: Plan, steps: dict[str, int]) -> list[Path]:
-    """Run the stages that have not yet written their weights, and return all stages' bundles."""
-    chain = pipeline.chained(plan, pipeline.folder.stages)
-    for stage, values in chain:
-        if not (values["bundle_root"] / WEIGHTS).is_file():
-            pipeline.workflow(stage, {"steps": steps[stage.title]}, **values).run()
-    return [values["bundle_root"] for _, values in chain]
+def _run_stage(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:
+    """Run a stage, unless its product is there: a bundle with its weights, or a folder, which appears whole."""
+    stage, values, product = link
+    if stage.trains and not (product / WEIGHTS).is_file():
+        pipeline.workflow(stage, {"steps": steps[stage.title]}, **values).run()
+    elif not stage.trains and not product.exists():
+        with atomic_folder(product) as scratch:
+            pipeline.workflow(stage, output_dir=scratch, **values).run()
 
 
 def _publish(bundle: Path, destination: Path) -> None:
     """`RUN/bundle` appears whole or not at all, and never holds an unfinished model."""
     if not destination.exists():
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as scratch:
-            shutil.copytree(bundle, Path(scratch) / "bundle").rename(destination)
+        with atomic_folder(destination) as scratch:
+            shutil.copytree(bundle, scratch, dirs_exist_ok=True)

@@ -45,7 +45,7 @@ class Workflow:
         default = self._workflow.parser[name]
         if isinstance(value, str) and value.startswith(("$", "@", "%")):
             return
-        for kinds, word in (((bool,), "true or false"), ((int, float), "a number"), ((list,), "a JSON list")):
+        for kinds, word in (((bool,), "true or false"), ((int, float, list), "a number or a JSON list")):
             if type(default) in kinds and type(value) not in kinds and value is not None:
                 raise UserError(f"--set {name}: expected {word}, such as {json.dumps(default)}, not {value!r}.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -71,20 +72,20 @@ class History:
 class Progress:
     """A bar with the time left. It opens at the first step, so that a resumed run's estimate is right."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, unit: str = "step") -> None:
+        self.title, self.unit = title, unit
         self.bar: tqdm | None = None
 
-    def attach(self, trainer: Engine) -> None:
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
 
-    def _advance(self, trainer: Any) -> None:
-        step, steps = trainer.state.iteration, trainer.state.max_epochs
+    def _advance(self, engine: Any) -> None:
+        step, steps = engine.state.iteration, engine.state.max_epochs * engine.state.epoch_length
         if self.bar is None:
-            self.bar = tqdm(desc=self.title, total=steps, initial=step - 1, unit="step", smoothing=0.02)
-            if not self.bar.disable and not self.bar.fp.isatty():
-                self.bar.mininterval = self.bar.maxinterval = 30  # keep log files short
-        self.bar.set_postfix(trainer.state.output, refresh=False)
+            pace: dict[str, Any] = {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 30}  # for logs
+            self.bar = tqdm(desc=self.title, total=steps, initial=step - 1, unit=self.unit, smoothing=0.02, **pace)
+        output = engine.state.output or {}
+        self.bar.set_postfix({name: value for name, value in output.items() if isinstance(value, float)}, refresh=False)
         self.bar.update()
         if step == steps:
             self.bar.close()

@@ -4,6 +4,7 @@ from scanbridge.transforms.augment import RandSlabAffined
 from scanbridge.transforms.components import KeepLargestPieced
 from scanbridge.transforms.load import LoadScand
 from scanbridge.transforms.normalize import NormalizeDomaind
+from scanbridge.transforms.orient import OrientToPland
 from scanbridge.transforms.resample import ResampleToPland
 from scanbridge.transforms.restore import RestoreGridd
 from scanbridge.transforms.route import RouteDomaind
@@ -14,6 +15,7 @@ __all__ = [
     "KeepLargestPieced",
     "LoadScand",
     "NormalizeDomaind",
+    "OrientToPland",
     "RandSlabAffined",
     "ResampleToPland",
     "RestoreGridd",

@@ -23,6 +23,7 @@ class RandSlabAffined(RandomizableTransform):
         shear: the change to each entry of the matrix, which also stretches.
         shift: as a share of the patch.
         intensity: the change of gain and of offset.
+        mirror: whether half of the patches swap left and right, which suits a retina but not a body.
     """
 
     def __init__(
@@ -33,9 +34,10 @@ class RandSlabAffined(RandomizableTransform):
         shear: float = 0.08,
         shift: float = 0.08,
         intensity: float = 0.15,
+        mirror: bool = False,
     ) -> None:
         super().__init__()
-        self.patch = tuple(patch)
+        self.patch, self.mirror = tuple(patch), mirror
         self.rotate, self.zoom, self.shear, self.shift, self.intensity = rotate, zoom, shear, shift, intensity
 
     def _uniform(self, most: float, *shape: int) -> np.ndarray:
@@ -48,6 +50,8 @@ class RandSlabAffined(RandomizableTransform):
         rotation = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
         zoom = np.exp(self._uniform(math.log1p(self.zoom), count, 1, 1))
         matrix = rotation @ (np.eye(2) + self._uniform(self.shear, count, 2, 2)) * zoom
+        if self.mirror:
+            matrix[:, 0] *= self.R.choice([-1, 1], (count, 1))
         # The matrix works in pixels, while the sampling grid runs from -1 to 1 along (columns, rows).
         patch, canvas = np.array(self.patch[::-1]), np.array(image.shape[:1:-1])
         shift = 2 * self._uniform(self.shift, count, 2, 1) * patch[:, None]

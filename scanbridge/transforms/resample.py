@@ -1,15 +1,24 @@
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from monai.transforms.utils import scale_affine
 from torch.nn import functional as F
 
-from scanbridge.planning.plan import Plan
+from scanbridge.errors import UserError
+from scanbridge.planning.describe import times
+from scanbridge.planning.plan import Geometry, Plan
+
+# Beyond these a header is wrong, and resampling would exhaust memory or leave nothing to see.
+MOST_ZOOM = 12
+MOST_VOXELS = 2**29
+FEWEST_PIXELS = 4
 
 
 class ResampleToPland(Transform):
@@ -19,14 +28,13 @@ class ResampleToPland(Transform):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.spacing = plan.geometry.spacing
+        self.geometry = plan.geometry
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
         image = d["image"]
         shape = tuple(image.shape[1:])
-        extent = [count * round(float(step), 4) for count, step in zip(shape, image.pixdim, strict=True)]
-        size = [max(1, round(length / step)) for length, step in zip(extent, self.spacing, strict=True)]
+        size = planned_size(image, self.geometry)
         affine = image.affine @ torch.as_tensor(scale_affine(shape, size, centered=False))
         affine[:3, 3] += (affine[:3, :3] - image.affine[:3, :3]).sum(dim=1) / 2
 
@@ -35,6 +43,25 @@ class ResampleToPland(Transform):
             label = F.interpolate(d["label"].as_tensor()[None], size, mode="nearest-exact")[0]
             d["label"] = MetaTensor(label, meta=d["label"].meta | {"affine": affine})
         return d
+
+
+def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
+    """How many slices, rows and columns an oriented scan has on the plan's grid."""
+    shape = image.shape[-3:]
+    # Rounded, so that the last bits of a header cannot change a size.
+    own = [float(f"{step:.5g}") for step in np.linalg.norm(image.affine.numpy()[:3, :3], axis=0)]
+    zooms = [
+        1 / step if geometry.unit == "pixel" else mm / step for mm, step in zip(own, geometry.spacing, strict=True)
+    ]
+    if geometry.plane == "bscan":
+        zooms[0] = 1
+    size = [max(1, round(count * zoom)) for count, zoom in zip(shape, zooms, strict=True)]
+    if min(zooms[1:]) > MOST_ZOOM or math.prod(size) > MOST_VOXELS or max(size[1:]) < FEWEST_PIXELS:
+        raise UserError(
+            f"{image.meta.get('filename_or_obj')}: its spacing, {times(own)} mm, is far from the model's "
+            f"{times(geometry.spacing)}. Give it the true voxel size; a picture has none, so save it as a volume."
+        )
+    return size
 
 
 def resize(volume: torch.Tensor, size: Sequence[int]) -> torch.Tensor:

@@ -23,12 +23,12 @@ class RestoreGridd(Transform):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.orientation = nib.orientations.axcodes2ornt(plan.geometry.axcodes)
+        self.geometry = plan.geometry
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         meta = data["image"].meta
         affine = np.asarray(meta["original_affine"])
-        back = nib.orientations.ornt_transform(self.orientation, nib.io_orientation(affine))
+        back = self.geometry.turn(affine, back=True)
         slices, rows, columns = (int(meta["spatial_shape"][int(axis)]) for axis in back[:, 0])
 
         probabilities = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).float()

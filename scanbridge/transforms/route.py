@@ -6,7 +6,7 @@ from typing import Any
 from monai.transforms import Transform
 
 from scanbridge.planning.appearance import recognise
-from scanbridge.planning.plan import AUTO, Plan
+from scanbridge.planning.plan import Plan
 
 
 class RouteDomaind(Transform):
@@ -18,18 +18,12 @@ class RouteDomaind(Transform):
 
     def __init__(self, plan: Plan, domain: str | None = None) -> None:
         self.plan, self.domain = plan, domain
-        if name := self._named(domain):
+        if name := plan.chosen(domain):
             plan.domain(name)
-
-    def _named(self, choice: Any) -> str | None:
-        # MONAI Label sends the whole list of choices when its client makes none.
-        if choice is None or isinstance(choice, (list, tuple)):
-            return None
-        return None if choice == AUTO and AUTO not in self.plan.domain_choices[1:] else str(choice)
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        name = self._named(data.get("domain")) or self._named(self.domain)
+        name = self.plan.chosen(data.get("domain")) or self.plan.chosen(self.domain)
         if name:
             domain = self.plan.domain(name)
         else:

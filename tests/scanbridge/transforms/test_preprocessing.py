@@ -4,9 +4,15 @@ import pytest
 import torch
 from helpers import make_plan, save
 from monai.data import MetaTensor
-from monai.transforms import Orientationd
 
-from scanbridge.transforms import KeepLargestPieced, LoadScand, NormalizeDomaind, ResampleToPland, RestoreGridd
+from scanbridge.transforms import (
+    KeepLargestPieced,
+    LoadScand,
+    NormalizeDomaind,
+    OrientToPland,
+    ResampleToPland,
+    RestoreGridd,
+)
 
 
 def normalised(values, window):
@@ -36,7 +42,7 @@ def test_a_ball_keeps_its_place_through_resampling_and_back(tmp_path, seed):
 
     plan = make_plan(plane=random.choice(["axial", "coronal", "sagittal"]).item(), spacing=[2, 1.5, 1.5])
     item = LoadScand()({"image": save(tmp_path / "a.nii", ball.astype(np.float32), affine=affine)})
-    item = ResampleToPland(plan)(Orientationd("image", plan.geometry.axcodes, labels=None)(item))
+    item = ResampleToPland(plan)(OrientToPland(plan)(item))
     image = item["image"]
     np.testing.assert_allclose(image.pixdim, [2, 1.5, 1.5], rtol=0.05)
     weights = image.numpy()[0]

@@ -1,0 +1,77 @@
+"""What in a B-scan is not the scanner's texture: saturated borders, and marks that its software burned in.
+
+Images run from 0 to 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from skimage.transform import resize
+
+Mark = tuple[float, float, float, float]  # top, left, bottom and right, as shares of the image
+
+SATURATED = 0.9  # JPEG compression dims a thin white border
+RINGING = 4  # pixels beside a border that JPEG compression disturbs
+SHORTEST_BORDER = 0.1  # as a share of the edge. Bright tissue that reaches the edge is shorter.
+FEWEST_FOR_MARKS = 8  # images, before anything counts as recurring
+MARK_GRID = 256
+MARK_CONTRAST = 0.04
+LARGEST_MARK = 0.1  # as a share of the image. Anything larger is anatomy that happens to be aligned.
+
+
+def saturated_border(image: np.ndarray) -> np.ndarray:
+    """Saturated areas that lie along an edge, as left by aligning B-scans."""
+    bright = image >= SATURATED
+    edges = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
+    if not any(bright[edge].any() for edge in edges):
+        return np.zeros_like(bright)
+    pieces, count = ndimage.label(bright)
+    is_border = np.zeros(count + 1, dtype=bool)
+    for edge in edges:
+        is_border[pieces[edge]] |= bright[edge].mean() >= SHORTEST_BORDER
+    is_border[pieces[[0, 0, -1, -1], [0, -1, 0, -1]]] = True  # a wedge in a corner, however small
+    return np.asarray(is_border[pieces] & bright)
+
+
+def artefacts(image: np.ndarray, marks: Sequence[Mark] = ()) -> np.ndarray:
+    """The pixels that must be neither learned nor scored."""
+    mask = ndimage.maximum_filter(saturated_border(image), 2 * RINGING + 1)
+    for mark in marks:
+        top, left, bottom, right = np.round(np.multiply(mark, 2 * image.shape)).astype(int)
+        mask[top:bottom, left:right] = True
+    return np.asarray(mask)
+
+
+def find_marks(images: Sequence[np.ndarray]) -> list[Mark]:
+    """Boxes around thin bright lines that recur at one place in most of a domain's images, each of another case."""
+    if len(images) < FEWEST_FOR_MARKS:
+        return []
+    details = []
+    for image in images:
+        small = resize(filled(image, artefacts(image)), (MARK_GRID, MARK_GRID), anti_aliasing=True)
+        details.append(ndimage.maximum_filter(small - ndimage.median_filter(small, 5), 2))
+    recurring = np.quantile(details, 0.3, axis=0)
+    lines = recurring > np.median(recurring) + MARK_CONTRAST
+    boxes = ndimage.find_objects(ndimage.label(ndimage.maximum_filter(lines, 9))[0])
+    corners = np.array([(r.start, c.start, r.stop, c.stop) for r, c in boxes]).reshape(-1, 4) / MARK_GRID
+    # A sliver between a mark and the edge is no sample of the background, so it joins the mark.
+    corners = np.where(np.abs(corners - corners.round()) < 0.04, corners.round(), corners)
+    return [(t, le, b, r) for t, le, b, r in corners.tolist() if 0 < (b - t) * (r - le) <= LARGEST_MARK]
+
+
+def filled(image: np.ndarray, mask: np.ndarray, reach: int = 12) -> np.ndarray:
+    """The image with each masked pixel replaced by a random one from just beyond the mask's nearest edge."""
+    if not mask.any() or mask.all():
+        return image
+    nearest = ndimage.distance_transform_edt(mask, return_distances=False, return_indices=True)[:, mask]
+    away = nearest - np.array(np.nonzero(mask))
+    random = np.random.default_rng(0)
+    step = reach * (away / np.linalg.norm(away, axis=0) + random.uniform(-1, 1, away.shape))
+    donor = np.clip(nearest + step.astype(int), 0, np.array(image.shape)[:, None] - 1)
+    donor = np.where(mask[tuple(donor)], nearest, donor)
+    result = image.copy()
+    result[mask] = image[tuple(donor)]
+    return result

@@ -1,0 +1,39 @@
+"""Measuring B-scans: their brightness range, their regions and their vendor's look."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from retouch_mdt.artefacts import artefacts
+
+ARTEFACT, ABOVE, TISSUE, BELOW = range(4)
+
+
+def brightness_range(low: float, high: float, stored_as: np.dtype) -> tuple[float, float]:
+    """Black and white of a scan with these extremes. Whole numbers fill their bits: 8, or 12 in a 16-bit file, say."""
+    if stored_as.kind == "f":
+        return min(0.0, low), max(1.0, high)
+    bits = max(8, int(high).bit_length())
+    return min(0.0, low), float(min(2**bits - 1, np.iinfo(stored_as).max))
+
+
+def regions(bscan: np.ndarray) -> np.ndarray:
+    """Each pixel as bright `TISSUE`, or as the dark `ABOVE` or `BELOW` the middle of its column's tissue."""
+    smooth = ndimage.uniform_filter(bscan, (max(3, len(bscan) // 36), max(3, len(bscan) // 15)))
+    dark, bright = np.percentile(smooth[::2, ::2], [30, 98])
+    tissue = smooth > dark + 0.25 * (bright - dark)
+    below = np.cumsum(tissue, axis=0) > tissue.sum(axis=0) / 2
+    return np.where(tissue, TISSUE, np.where(below, BELOW, ABOVE)).astype(np.uint8)
+
+
+def vendor_look(volume: np.ndarray) -> np.ndarray:
+    """The middle B-scan's brightness quantiles and speckle, as logarithms so that they weigh alike."""
+    bscan = volume[len(volume) // 2]
+    valid = ~artefacts(bscan)
+    if not valid.any():
+        valid = ~valid
+    tissue = valid & (regions(bscan) == TISSUE)
+    grain = np.abs(bscan - ndimage.uniform_filter(bscan, 3))
+    speckle = [grain[part].mean() if part.any() else 0.0 for part in (tissue, valid & ~tissue)]
+    return np.log(np.concatenate([np.percentile(bscan[valid], (10, 50, 90)) + 0.02, np.add(speckle, 0.002)]))

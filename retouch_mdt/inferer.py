@@ -1,0 +1,65 @@
+"""Translating whole scans, B-scan by B-scan."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from torch.nn import functional as F
+
+from retouch_mdt.artefacts import Mark, artefacts, filled, saturated_border
+from retouch_mdt.histograms import HistogramStep
+from retouch_mdt.network import MDTNet
+from scanbridge.planning.plan import Plan
+from scanbridge.transforms.resample import planned_size
+
+
+class TranslationInferer(Inferer):
+    """One channel for each of the `routes` in the input's metadata, on the input's own grid.
+
+    The network works on the plan's grid. Only its change is resampled back, so finer detail is kept. Saturated borders
+    stay as they are, and burned-in marks become background.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.histograms = plan, HistogramStep(plan)
+
+    def __call__(self, inputs: Any, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        routes, marks = inputs.meta["routes"], self.plan.domains[inputs.meta["source"]].marks
+        size = planned_size(inputs, self.plan.geometry)[1:]
+        volumes = inputs.as_tensor()[:, 0].cpu().numpy()
+        result = torch.empty(len(volumes), len(routes), *volumes.shape[1:])
+        for sample, volume in enumerate(volumes):
+            for index, bscan in enumerate(volume):
+                result[sample, :, index] = self._translate(bscan, network, routes, marks, size, inputs.device)
+        return result
+
+    @torch.no_grad()
+    def _translate(
+        self,
+        bscan: np.ndarray,
+        network: MDTNet,
+        routes: Sequence[int],
+        marks: Sequence[Mark],
+        size: Sequence[int],
+        device: torch.device,
+    ) -> torch.Tensor:
+        clean = torch.from_numpy(filled(bscan, artefacts(bscan, marks)))[None, None]
+        planned = F.interpolate(clean, size, mode="bilinear", antialias=True)
+        image = torch.from_numpy(self.histograms.to_common(planned.numpy())).to(device)
+
+        levels = network.encode(image)
+        translations = []
+        for route in routes:
+            # Seeded by the B-scan, so that its speckle is repeatable, yet differs from every other's.
+            generator = torch.Generator().manual_seed(zlib.crc32(bscan.tobytes()) + route)
+            transferred = network.transfer(levels, route, generator)
+            translations.append(network.decode(transferred, self.histograms.to_target(image, route)))
+
+        change = F.interpolate(torch.cat(translations).cpu() - planned, bscan.shape, mode="bicubic")
+        result = (clean + change)[:, 0].clamp(0, 1)
+        return torch.where(torch.from_numpy(saturated_border(bscan)), torch.from_numpy(bscan), result)

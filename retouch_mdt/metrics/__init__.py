@@ -1,0 +1,1 @@
+"""How well a translation takes on the target's look, and keeps the source's anatomy."""

@@ -1,0 +1,101 @@
+"""MDT-Net (section 2.3): one encoder-decoder, and transfer modules for each domain that it translates to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+Levels = list[Tensor]
+
+
+def convolution(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """There is no norm, so a training strip is treated exactly as it would be inside a whole B-scan."""
+    layer = nn.Conv2d(in_channels, out_channels, kernel, stride, kernel // 2)
+    nn.init.kaiming_normal_(layer.weight, a=0.2)
+    return nn.Sequential(layer, nn.LeakyReLU(0.2, inplace=True))
+
+
+class DenseTransfer(nn.Module):
+    """Densely connected convolutions whose result is added to the features.
+
+    Args:
+        noise: whether to feed it a channel of white noise, from which it can make speckle that the source lacks.
+    """
+
+    def __init__(self, channels: int, layers: int, growth: int, noise: bool) -> None:
+        super().__init__()
+        self.noise = noise
+        widths = [channels + noise + growth * index for index in range(layers + 1)]
+        self.layers = nn.ModuleList(convolution(width, growth) for width in widths[:-1])
+        self.merge = nn.Conv2d(widths[-1], channels, 1)
+
+    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        stack = features
+        if self.noise:
+            noise = torch.randn(len(features), 1, *features.shape[2:], generator=generator).to(features)
+            stack = torch.cat([stack, noise.expand_as(features[:, :1])], dim=1)
+        for layer in self.layers:
+            stack = torch.cat([stack.contiguous(memory_format=torch.channels_last), layer(stack)], dim=1)
+        return features + self.merge(stack)  # type: ignore[no-any-return]
+
+
+class MDTNet(nn.Module):
+    """Route 0 is the identity branch, f_d(f_e(I)). Route X is the transfer branch, f_d(t_X(f_e(I))).
+
+    Images run from 0 to 1, and may have any size.
+
+    Args:
+        targets: how many domains it translates to.
+        channels: the encoder's width at each level. Each level halves the resolution and has its own transfer module.
+        dense_layers, growth, noise: see `DenseTransfer`.
+    """
+
+    def __init__(
+        self,
+        targets: int,
+        in_channels: int = 1,
+        out_channels: int = 1,
+        channels: Sequence[int] = (32, 64, 128, 256),
+        dense_layers: int = 4,
+        growth: Sequence[int] = (16, 32, 32, 64),
+        noise: bool = False,
+    ) -> None:
+        super().__init__()
+        self.encoder = nn.ModuleList([convolution(in_channels, channels[0], 5)])
+        self.encoder.extend(convolution(fine, coarse, stride=2) for fine, coarse in pairwise(channels))
+        self.transfers = nn.ModuleList(
+            nn.ModuleList(DenseTransfer(c, dense_layers, g, noise) for c, g in zip(channels, growth, strict=True))
+            for _ in range(targets)
+        )
+        self.narrow = nn.ModuleList(convolution(coarse, fine, 1) for fine, coarse in pairwise(channels))
+        self.decoder = nn.ModuleList(convolution(fine, fine) for fine in channels[:-1])
+        self.residual = nn.Conv2d(channels[0], out_channels, 3, padding=1)
+        # Training starts from "change nothing".
+        nn.init.zeros_(self.residual.weight)
+        nn.init.zeros_(self.residual.get_parameter("bias"))
+
+    def encode(self, image: Tensor) -> Levels:
+        levels, x = [], 4 * image - 1  # tissue and background then have about unit spread around zero
+        for stage in self.encoder:
+            levels.append(x := stage(x))
+        return levels
+
+    def transfer(self, levels: Levels, route: int, generator: torch.Generator | None = None) -> Levels:
+        if route == 0:
+            return levels
+        modules: nn.ModuleList = self.transfers[route - 1]  # type: ignore[assignment]
+        return [module(features, generator) for module, features in zip(modules, levels, strict=True)]
+
+    def decode(self, levels: Levels, image: Tensor) -> Tensor:
+        x = levels[-1]
+        for level in reversed(range(len(self.decoder))):
+            upsampled = F.interpolate(self.narrow[level](x), levels[level].shape[2:], mode="bilinear")
+            x = self.decoder[level](upsampled + levels[level])
+        return image + self.residual(x) / 4  # type: ignore[no-any-return]
+
+    def forward(self, image: Tensor, route: int = 0) -> Tensor:
+        return self.decode(self.transfer(self.encode(image), route), image)

@@ -1,0 +1,97 @@
+"""The translator's MONAI transforms. An `image` here is indexed (channel, B-scan, row, column)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+
+from retouch_mdt.artefacts import artefacts, filled
+from retouch_mdt.bscans import ARTEFACT, brightness_range, regions, vendor_look
+from retouch_mdt.histograms import HistogramStep
+from scanbridge.errors import UserError
+from scanbridge.planning.appearance import recognise
+from scanbridge.planning.plan import DomainPlan, Plan
+
+
+class ScaleToUnitd(Transform):
+    """Scale `image` from its file's black and white to 0 and 1, and note those in its metadata."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = data["image"]
+        voxels = image.as_tensor()
+        black, white = brightness_range(voxels.min().item(), voxels.max().item(), np.dtype(image.meta["stored_as"]))
+        scaled = (voxels - black).div_(white - black).contiguous()
+        return {**data, "image": MetaTensor(scaled, meta=image.meta | {"black": black, "white": white})}
+
+
+class RouteTranslationd(Transform):
+    """Settle which domain `image` comes from and which `targets` it goes to, and note both for the inferer.
+
+    Args:
+        domain: the source, unless the item names it. Without either it is recognised.
+        to: the targets. By default they are all that the model has, except the source itself.
+    """
+
+    def __init__(self, plan: Plan, domain: str | None = None, to: Sequence[str] | str | None = None) -> None:
+        self.plan, self.domain = plan, domain
+        self.to = [plan.domain(name, "--to") for name in dict.fromkeys([to] if isinstance(to, str) else to or ())]
+        if name := plan.chosen(domain):
+            plan.domain(name)
+        for target in self.to:
+            if not target.route:
+                raise UserError(f"--to: the model was not trained to translate to {target.name!r}. Choose another.")
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image, plan = data["image"], self.plan
+        path = image.meta["filename_or_obj"]
+        name = plan.chosen(self.domain) or plan.chosen(data.get("domain"))
+        source = plan.domain(name) if name else self._recognise(image.as_tensor()[0].numpy(), path)
+        if source not in plan.sources:
+            raise UserError(f"{path}: is {source.name!r}, which the model only translates to. Give it another's scans.")
+        targets = [domain for domain in self.to or plan.domains if domain.route and domain != source]
+        if not targets:
+            raise UserError(f"{path}: is {source.name!r} already. Choose another --to, or correct it with --domain.")
+        image.meta |= {"source": plan.domains.index(source), "routes": [target.route for target in targets]}
+        return {**data, "domain": source.name, "recognised": name is None, "targets": [t.name for t in targets]}
+
+    def _recognise(self, volume: np.ndarray, path: object) -> DomainPlan:
+        # Each has a folder of its own, so all are rivals even where they share a route.
+        rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.sources)]
+        return self.plan.domain(recognise(volume, rivals, path, vendor_look).name)
+
+
+class MaskArtefactsd(Transform):
+    """For training: fill the borders and marks in `image` with background, and make `label` a map of its regions."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image, marks = data["image"], self.plan.domain(data["domain"]).marks
+        volume = image.as_tensor()[0].numpy().copy()
+        label = np.empty(volume.shape, dtype=np.uint8)
+        for index, bscan in enumerate(volume):
+            mask = artefacts(bscan, marks)
+            volume[index] = filled(bscan, mask)
+            label[index] = np.where(mask, ARTEFACT, regions(volume[index]))
+        return {
+            **data,
+            **{key: MetaTensor(v[None], meta=image.meta) for key, v in (("image", volume), ("label", label))},
+        }
+
+
+class CommonHistogramd(Transform):
+    """For training: the first half of the plan's histogram step, which needs each B-scan whole."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.step = HistogramStep(plan)
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = data["image"]
+        volume = np.stack([self.step.to_common(bscan) for bscan in image.as_tensor()[0].numpy()])
+        return {**data, "image": MetaTensor(torch.from_numpy(volume)[None], meta=image.meta)}

@@ -1,0 +1,77 @@
+"""Choosing the plane, spacing and field from each domain's surveyed scans. docs/plan.md gives the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scanbridge.errors import UserError
+from scanbridge.planning.plan import AXCODES, Geometry, Plane
+from scanbridge.planning.survey import ScanSurvey
+
+THICK_SLICES = 2.5  # times the pixel size
+PLANE_ACROSS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")  # by R, A, S axis
+CONTEXT = 1.6  # a patch sees at most this many times the structures' extent
+MISMATCH = 1.4  # fields of view differ when one is this many times another
+FIELD_MARGIN = 1.2  # the common field holds this many times the largest extent of the structures
+PATCHES_IN_BSCAN = 2.0  # a segmenter's B-scan is shrunk until its longer side is this many patches
+
+
+def choose_plane(domains: Sequence[Sequence[ScanSurvey]]) -> Plane:
+    """The acquired plane of the most anisotropic domain if its slices are thick, else coronal as in the paper."""
+    kinds = {scan.is_bscans for scans in domains for scan in scans}
+    if kinds == {True}:
+        return "bscan"
+    if len(kinds) > 1:
+        raise UserError("Some scans are OCT or pictures, and some are body volumes. One model cannot slice both.")
+    spacings = [np.median([scan.spacing for scan in scans], axis=0) for scans in domains]
+    thickest = max(spacings, key=lambda spacing: spacing.max() / spacing.min())
+    return PLANE_ACROSS[int(thickest.argmax())] if thickest.max() > THICK_SLICES * thickest.min() else "coronal"
+
+
+def plan_geometry(domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: tuple[int, int]) -> Geometry:
+    if (plane == "bscan") != domains[0][0].is_bscans:
+        raise UserError(f"OCT and pictures have no {plane} plane. Leave the plan's plane at bscan.")
+    if plane == "bscan":
+        return bscan_geometry(domains, patch, shrink=True)
+    views = np.array([along(plane, np.median([scan.field_of_view for scan in scans], axis=0)) for scans in domains])
+    extents = np.array([along(plane, scan.extent) for scans in domains for scan in scans if scan.extent is not None])
+    common = views.min(axis=0)
+
+    seen = np.minimum(common, CONTEXT * np.median(extents, axis=0))
+    finest = min(along(plane, np.median([scan.spacing for scan in scans], axis=0))[1:].min() for scans in domains)
+    # A small structure gets more context rather than a grid much finer than the scans'.
+    pixel = max((seen[1:] / patch).max(), min(finest, (common[1:] / patch).max()))
+    # Neighbouring slices are equally far apart in all domains, and none is invented for the thickest.
+    thickness = max(along(plane, np.median([scan.spacing for scan in scans], axis=0))[0] for scans in domains)
+
+    field = None
+    if (views.max(axis=0) > MISMATCH * common).any():
+        field = rounded(np.maximum(common, FIELD_MARGIN * extents.max(axis=0)))
+    return Geometry(plane=plane, spacing=rounded([max(thickness, pixel), pixel, pixel]), patch=patch, field=field)
+
+
+def along(plane: Plane, ras: np.ndarray, signed: bool = False) -> np.ndarray:
+    """Reorder an R, A, S triple as slice, row, column. Those of B-scans are in that order already."""
+    if plane == "bscan":
+        return ras
+    codes = AXCODES[plane]
+    signs = np.array([-1 if signed and code in "LPI" else 1 for code in codes])
+    return signs * ras[["RLAPSI".index(code) // 2 for code in codes]]
+
+
+def rounded(values: Any) -> Any:
+    return tuple(float(f"{value:.4g}") for value in values)
+
+
+def bscan_geometry(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, int], shrink: bool) -> Geometry:
+    """Along each axis the coarsest domain's pixel, so that no domain is told apart by its resolution."""
+    in_mm = all((scan.spacing[1:] != 1).any() for scans in domains for scan in scans)
+    spacing = np.max([np.median([scan.spacing for scan in scans], axis=0) for scans in domains], axis=0)
+    sizes = [scan.field_of_view / (spacing if in_mm else scan.spacing) for scans in domains for scan in scans]
+    factor = max(1.0, (np.median(sizes, axis=0)[1:] / patch).max() / PATCHES_IN_BSCAN) if shrink else 1.0
+    spacing = (spacing if in_mm else np.ones(3)) * (1, factor, factor)
+    unit = "mm" if in_mm else "pixel"
+    return Geometry(plane="bscan", unit=unit, spacing=rounded(spacing), patch=patch, adjacent_slices=1)
