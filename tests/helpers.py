@@ -1,6 +1,10 @@
 """Small things that many tests need."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -9,6 +13,7 @@ import torch
 
 from scanbridge.cli.main import main
 from scanbridge.planning.plan import Plan
+from scanbridge.runs.workflow import Workflow
 
 ROOT = Path(__file__).parent.parent
 # Small enough to train in seconds.
@@ -90,3 +95,24 @@ def make_plan(network="dilated", args=None, window=None, **geometry):
             "labels": [label],
         }
     )
+
+
+def vendor(retina, name):
+    return retina / f"RETOUCH-TrainingSet-{name}"
+
+
+def translator_workflow(data, vgg, bundle_root, configs=("train",), target=None, **ids):
+    ids = {"patch": [48, 32], "reference_batches": 4} | ids
+    return Workflow(
+        "retouch_mdt_net", configs, ids, dataset_dir=data, target_dir=target, vgg=vgg, bundle_root=bundle_root
+    )
+
+
+def readme_script(bundle):
+    """The shell commands in a bundle's README."""
+    return "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "bundles" / bundle / "docs/README.md").read_text(), re.S))
+
+
+def run_script(script, folder):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, check=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +51,11 @@ def retina_scan(look: Look, random: np.random.Generator) -> tuple[np.ndarray, np
     return (np.clip(shown, 0, 1) * np.iinfo(look.dtype).max).round().astype(look.dtype), fluid
 
 
-def write_retina_dataset(folder: Path, cases: int = 20, seed: int = 0) -> Path:
+def write_retina_dataset(folder: Path, cases: int = 20, seed: int = 0, coarseness: int = 1) -> Path:
     """Write `RETOUCH-TrainingSet-<Vendor>/TRAINnnn/{oct,reference}.mhd`, with other eyes for each vendor."""
-    for vendor, look in LOOKS.items():
+    for vendor, fine in LOOKS.items():
+        slices, rows, columns = (size // coarseness for size in fine.shape)
+        look = replace(fine, shape=(slices, rows, columns))
         part = folder / f"RETOUCH-TrainingSet-{vendor}"
         for number in range(look.first_case, look.first_case + cases):
             case = part / f"TRAIN{number:03d}"

@@ -1,28 +1,23 @@
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, adapt_arguments, read, run, same_weights, voxels, weights
+from helpers import adapt_arguments, read, readme_script, run, run_script, same_weights, voxels, weights
 from monai.bundle import ConfigParser, ConfigWorkflow, verify_metadata, verify_net_in_out
 from monai.transforms import SaveImaged
 
 from scanbridge.installed import installed_bundle
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_match_scanbridge(heart, tmp_path):
-    script = "\n".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "bundles/mmwhs_pnp_adanet/docs/README.md").read_text(), re.S)
-    )
+    script = readme_script("mmwhs_pnp_adanet")
     script = re.sub(r"--steps \d+", "--steps 40 --patch 32 --batch_size 4", script)
     assert script.count("python -m monai.bundle run") == 4
     (tmp_path / "MM-WHS").symlink_to(heart)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, check=True)
+    run_script(script, tmp_path)
 
     run(*adapt_arguments(heart, tmp_path / "run", "train.steps=40", "adapt.steps=40"))
     assert same_weights(weights(tmp_path / "model"), weights(tmp_path / "run/bundle"))

@@ -32,6 +32,7 @@ def test_the_bundle_names_no_file_of_the_training_data(adapted, heart):
         (("--set", "depth=rm9", "--steps", 1000), "not a stage"),
         (("--method", "pnpp"), "Did you mean 'pnp'"),
         (("--network", "dilate"), "Did you mean 'dilated'"),
+        (("--network", "unet"), "needs the network dilated"),
         (("--labels", "left atrum"), "Did you mean 'left atrium'"),
         (("--test-cases", "nobody"), "no case is called"),
         (("--device", "cuda:99"), "not available"),

@@ -90,3 +90,11 @@ def test_two_files_of_one_case_are_refused(tmp_path):
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(UserError, match="holds no scans"):
         find_domains(tmp_path)
+
+
+def test_a_patients_pictures_stay_on_one_side(tmp_path):
+    touch(tmp_path, *(f"DME-{patient}-{number}.jpeg" for patient in range(30) for number in range(1 + patient % 3)))
+    divided = with_test_part(find_domains(tmp_path)[0], (), False)
+    train, test = ({case.name.split("-")[1] for case in divided.part(part)} for part in ("train", "test"))
+    assert not train & test
+    assert 12 <= len(divided.part("test")) <= 14

@@ -71,8 +71,9 @@ def test_changed_data_is_refused(tmp_path, capsys):
     assert "other data" in failure(capsys, *command)
 
 
+@pytest.mark.slow
 def test_minutes_become_steps_once(tmp_path):
-    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--minutes", 0.2, *TINY)
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--minutes", 0.3, *TINY)
     run(*command)
     steps, first = read(tmp_path / "run/run.json")["steps"], weights(tmp_path / "run/bundle")
     run(*command)

@@ -1,0 +1,54 @@
+import re
+
+import numpy as np
+import pytest
+from helpers import read, readme_script, run, run_script
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+
+from scanbridge.installed import installed_bundle
+from scanbridge.io.reading import read_scan
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_match_scanbridge(retina, vgg, tmp_path):
+    script = readme_script("retouch_mdt_net") + readme_script("scanbridge_segmenter")
+    script = re.sub(r"--steps \d+", "--steps 12 --patch 32", script).replace(
+        "--output_dir quality", "--output_dir quality --most_images 2"
+    )
+    assert script.count("python -m monai.bundle run") == 6
+    (tmp_path / "RETOUCH").symlink_to(retina)
+    run_script(script, tmp_path)
+
+    run("translate", tmp_path / "translator", retina / "RETOUCH-TrainingSet-Spectralis", "--out", tmp_path / "ours")
+    run("segment", tmp_path / "model", retina / "RETOUCH-TrainingSet-Cirrus", "--out", tmp_path / "our_masks")
+    for ours, theirs in (("ours", "translated"), ("our_masks", "masks")):
+        files = list((tmp_path / ours).rglob("*.mhd"))
+        assert len(files) >= 5
+        for file in files:
+            twin = tmp_path / theirs / file.relative_to(tmp_path / ours)
+            np.testing.assert_array_equal(read_scan(file).voxels, read_scan(twin).voxels)
+    assert len(read(tmp_path / "quality/metrics.json")["directions"]) == 2
+    assert set(read(tmp_path / "scores/metrics.json")["summary"]) == {"cirrus"}
+
+
+@pytest.mark.parametrize("config", ["inference.json", "evaluate.json"])
+def test_the_two_segmenting_bundles_infer_alike(config):
+    """A bundle must hold all its configs, so these are copies."""
+    first, second = (
+        installed_bundle(name) / "configs" / config for name in ("mmwhs_pnp_adanet", "scanbridge_segmenter")
+    )
+    assert first.read_text() == second.read_text()
+
+
+@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
+def test_the_translators_configs_have_monais_properties(translator, config, kind):
+    file = str(translator / f"configs/{config}.json")
+    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, bundle_root=str(translator))
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+def test_the_translators_metadata_describes_its_network(translator, real_data):
+    meta = str(translator / "configs/metadata.json")
+    verify_metadata(meta, str(real_data / "meta_schema_20240725.json"))
+    verify_net_in_out("network_def", meta, str(translator / "configs/inference.json"), n=4, bundle_root=str(translator))

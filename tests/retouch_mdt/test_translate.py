@@ -1,0 +1,135 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from helpers import failure, read, run, save, translator_workflow, vendor
+from PIL import Image
+
+from retouch_mdt.network import MDTNet
+from scanbridge.data.layouts import find_domains
+from scanbridge.data.study import Study
+from scanbridge.io.reading import read_scan
+
+
+@pytest.fixture(scope="module")
+def translated(translator, retina, tmp_path_factory):
+    out = tmp_path_factory.mktemp("translated")
+    run("translate", translator, retina, "--out", out)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "case"),
+    [("Cirrus", "spectralis", "TRAIN001"), ("Spectralis", "topcon", "TRAIN025"), ("Topcon", "cirrus", "TRAIN049")],
+)
+def test_retouch_geometry_survives_the_round_trip(retina, translated, source, target, case):
+    folder = translated / f"{source.lower()}_to_{target}"
+    for kind, name in (("images", "oct"), ("labels", "reference")):
+        before = sitk.ReadImage(str(vendor(retina, source) / case / f"{name}.mhd"))
+        after = sitk.ReadImage(str(folder / kind / f"{case}.mhd"))
+        for field in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection", "GetPixelID"):
+            assert getattr(after, field)() == getattr(before, field)()
+        old, new = (sitk.GetArrayFromImage(image).ravel() for image in (before, after))
+        assert np.array_equal(old, new) == (kind == "labels")
+        assert np.corrcoef(old, new)[0, 1] > 0.7
+
+
+def test_a_translation_takes_on_the_targets_brightness(retina, translated):
+    def background(path):
+        voxels = read_scan(path).voxels
+        return np.median(voxels) / np.iinfo(voxels.dtype).max
+
+    real = background(vendor(retina, "Topcon") / "TRAIN049/oct.mhd")
+    assert abs(background(vendor(retina, "Spectralis") / "TRAIN025/oct.mhd") - real) > 0.2
+    assert background(translated / "spectralis_to_topcon/images/TRAIN025.mhd") == pytest.approx(real, abs=0.05)
+
+
+def test_translated_folders_are_data_and_follow_their_originals_split(retina, translated):
+    folders = sorted(translated.iterdir())
+    assert len(folders) == 6
+    run("check", *folders)
+    assert [s.name for s in find_domains(folders[0])[0].structures] == ["IRF", "SRF", "PED"]
+
+    study = Study([vendor(retina, "Cirrus"), translated / "cirrus_to_topcon"], test_cases=["TRAIN002"])
+    real, synthetic = (
+        {use: [c.name for c in cases] for use, cases in uses.items()} for uses in study.splits().values()
+    )
+    assert real == synthetic
+    assert real["test"] == ["TRAIN002"]
+
+
+def test_one_encoding_serves_all_targets_and_gives_the_same_result(
+    translator, retina, translated, tmp_path, monkeypatch, capsys
+):
+    calls, encode = [], MDTNet.encode
+    monkeypatch.setattr(MDTNet, "encode", lambda self, image: calls.append(1) or encode(self, image))
+    scan = vendor(retina, "Cirrus") / "TRAIN003/oct.mhd"
+    run("translate", translator, scan, "--out", tmp_path / "all")
+    assert "TRAIN003: recognised as cirrus" in capsys.readouterr().out
+    assert len(calls) == read_scan(scan).voxels.shape[2]
+    assert len(list((tmp_path / "all").iterdir())) == 2
+
+    run("translate", translator, scan.parent, "--to", "topcon", "--out", tmp_path / "one")
+    (folder,) = (tmp_path / "one").iterdir()
+    name = "images/TRAIN003.raw"
+    assert (folder / name).read_bytes() == (translated / folder.name / name).read_bytes()
+
+
+def test_an_oct_volume_in_another_axis_order_gives_the_same_translation(translator, retina, translated, tmp_path):
+    scan = read_scan(vendor(retina, "Spectralis") / "TRAIN025/oct.mhd")
+    save(tmp_path / "turned.nii", scan.voxels.transpose(1, 2, 0), scan.spacing[[1, 2, 0]])
+    run("translate", translator, tmp_path / "turned.nii", "--domain", "spectralis", "--out", tmp_path / "out")
+    result = nib.load(tmp_path / "out/spectralis_to_cirrus/images/turned.nii")
+    assert result.get_data_dtype() == np.uint16
+    expected = read_scan(translated / "spectralis_to_cirrus/images/TRAIN025.mhd").voxels
+    np.testing.assert_allclose(np.asarray(result.dataobj).transpose(2, 0, 1), expected, atol=1)
+
+
+def test_pictures_of_mixed_sizes_and_depths(retina, vgg_file, tmp_path):
+    for name, case in (("Cirrus", "TRAIN001"), ("Spectralis", "TRAIN025")):
+        (tmp_path / name).mkdir()
+        for index, bscan in enumerate(read_scan(vendor(retina, name) / case / "oct.mhd").voxels.T[:4]):
+            picture = bscan[: 61 - index, : 79 - 7 * index].copy()
+            picture[-6:] = np.iinfo(picture.dtype).max
+            image = Image.fromarray(picture)
+            image.convert("RGB").save(tmp_path / name / f"b{index}.JPG") if name == "Cirrus" else image.save(
+                tmp_path / name / f"b{index}.png"
+            )
+    folders = [tmp_path / "Cirrus", tmp_path / "Spectralis"]
+    translator_workflow(folders, vgg_file, tmp_path / "bundle", steps=4).run()
+    assert read(tmp_path / "bundle/plan.json")["geometry"]["unit"] == "pixel"
+
+    run("translate", tmp_path / "bundle", *folders, "--out", tmp_path / "out")
+    for direction, mode, white in (("Cirrus_to_Spectralis", "L", 255), ("Spectralis_to_Cirrus", "I;16", 65535)):
+        with Image.open(tmp_path / "out" / direction / "images/b2.png") as result:
+            assert (result.size, result.mode) == ((65, 59), mode)
+            assert np.asarray(result)[-4:].min() > 0.9 * white  # the border stays as it was
+
+
+def test_the_untrained_network_changes_nothing_at_any_size():
+    image = torch.rand(1, 1, 37, 50)
+    assert torch.equal(MDTNet(2, channels=[4, 4, 4], growth=[2, 2, 2])(image, 2), image)
+
+
+def test_mistakes_are_named(translator, adapted, retina, tmp_path, capsys):
+    scan, out = vendor(retina, "Cirrus") / "TRAIN001", ("--out", tmp_path)
+    assert "Did you mean 'topcon'" in failure(capsys, "translate", translator, scan, "--to", "topcom", *out)
+    assert "already" in failure(capsys, "translate", translator, scan, "--to", "cirrus", *out)
+    assert "scanbridge translate" in failure(capsys, "segment", translator, scan, *out)
+    assert "scanbridge segment" in failure(capsys, "translate", adapted, scan, *out)
+
+
+def test_evaluate_sets_each_direction_beside_its_baselines(translator, retina, vgg, tmp_path):
+    data = (vendor(retina, "Cirrus"), vendor(retina, "Topcon"))
+    run("evaluate", translator, *data, "--out", tmp_path, "--set", "most_images=3", "evaluator#judge#lpips#side=32")
+    metrics = read(tmp_path / "metrics.json")
+    assert "timm/inception_v3.tv_in1k" in metrics["networks"]["inception"]
+    assert [(d["source"], d["target"]) for d in metrics["directions"]] == [("cirrus", "topcon"), ("topcon", "cirrus")]
+    rows = metrics["directions"][0]["rows"]
+    assert list(rows) == ["untranslated", "histogram", "translated", "real"]
+    assert rows["real"]["kid"]["value"] < rows["untranslated"]["kid"]["value"]
+    row = {measure: figure["value"] for measure, figure in rows["translated"].items()}
+    assert row["lpips"] > 0
+    assert row["dpd"] == pytest.approx(row["fid"] + 100 * row["lpips"])
+    assert (tmp_path / "report.html").read_text().count("<figcaption>Real target") == 6
