@@ -102,9 +102,10 @@ class AnatomyLoss(nn.Module):
 
     def forward(self, translated: Tensor, features: Features, start: Tensor) -> Tensor:
         """`features` are the translation's, and hold `layer`."""
-        translated = translated.float()
-        loss = self.edges * (1 - F.cosine_similarity(self._gradients(translated), self._gradients(start))).mean()
-        loss = loss + self.tone * self.coarse(translated - start).square().mean()
+        with torch.autocast(translated.device.type, enabled=False):  # these differences are too fine for bfloat16
+            translated = translated.float()
+            loss = self.edges * (1 - F.cosine_similarity(self._gradients(translated), self._gradients(start))).mean()
+            loss = loss + self.tone * self.coarse(translated - start).square().mean()
         if self.content:
             wanted = self.vgg(start, [self.layer])[self.layer].float()
             loss = loss + self.content * F.mse_loss(features[self.layer].float(), wanted) / wanted.square().mean()

@@ -71,6 +71,13 @@ class TranslatorPlanner(Planner):
         check_patch(plan)
         return plan
 
+    def continuing(self, plan: Plan) -> Plan:
+        """A trained translator has modules for its own domains, and keeps those."""
+        known = [domain.name for domain in plan.domains]
+        if sorted(domain.name for domain in self.study.domains) != sorted(known):
+            raise UserError(f"--from: that translator has the domains {', '.join(known)}. Give those, or drop --from.")
+        return plan
+
     def _plan_domain(self, domain: Domain, route: int, cases: Sequence[Case], geometry: Geometry) -> DomainPlan:
         bscans = [_middle_bscan(case, geometry) for case in cases]
         marks = find_marks(bscans)

@@ -12,11 +12,12 @@ import numpy as np
 from monai.transforms import SaveImaged
 
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.label_table import TABLE, read_kind, read_label_table, write_label_table
+from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
 from scanbridge.data.study import Item, Study, image_item
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
+from scanbridge.io.formats import content_digest
 from scanbridge.io.outputs import note_written, require_writable
 from scanbridge.io.reading import Scan, read_label
 from scanbridge.io.writing import output_path, write_like
@@ -27,7 +28,12 @@ IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
 
 
 def _item(case: Case, domain: Domain, name: str | None) -> Item:
-    return image_item(case, name) | {"carried": case.label, "structures": domain.structures, "folder": domain.folder}
+    return image_item(case, name) | {
+        "carried": case.label,
+        "structures": domain.structures,
+        "folder": domain.folder,
+        "part": case.part,
+    }
 
 
 def items_to_translate(inputs: DataArgument, plan: Plan) -> list[Item]:
@@ -100,7 +106,8 @@ class SaveTranslationsd(SaveImaged):
         if not same_labels or read_kind(folder)["translated"] not in (None, (data["domain"], target)):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
         about = {"modality": {"0": "OCT"}, "translated_from": data["domain"], "translated_to": target}
-        write_label_table(folder, own or known, **about)
+        origin = {"part": data.get("part", "train"), "original": content_digest(source)}
+        write_label_table(folder, own or known, **about, origins=read_origins(folder) | {data["case"]: origin})
         note_written(folder, folder / TABLE)
         if "folder" in data and is_phantom(data["folder"]):
             mark_as_phantom(folder)

@@ -61,7 +61,7 @@ class RouteTranslationd(Transform):
 
     def _recognise(self, volume: np.ndarray, path: object) -> DomainPlan:
         # Each has a folder of its own, so all are rivals even where they share a route.
-        rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.sources)]
+        rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.domains)]
         return self.plan.domain(recognise(volume, rivals, path, vendor_look).name)
 
 

@@ -59,10 +59,9 @@ def build_network(plan: Plan, trust: bool = False) -> nn.Module:
     if entry is None and trust is not True:
         raise UserError(f"The plan names the network {name!r}, which is not built in. Pass --trust to import it.")
     sizes = {"in_channels": plan.geometry.adjacent_slices, "out_channels": plan.classes, "targets": plan.extra_routes}
-    factory = instantiate(entry["target"] if entry else name, "callable")
     try:
-        network: nn.Module = factory(**sizes, **plan.network.args)
-    except (TypeError, ValueError) as error:
+        network: nn.Module = instantiate(entry["target"] if entry else name, "callable")(**sizes, **plan.network.args)
+    except (ImportError, RuntimeError, TypeError, ValueError) as error:
         raise UserError(f"The plan's network {name!r} cannot be built: {error}") from error
     # MONAI Label and monai.bundle.load use strict=False, and would otherwise serve random weights.
     network.register_load_state_dict_post_hook(_refuse_other_weights)
@@ -79,8 +78,14 @@ def place(network: nn.Module, device: torch.device | str) -> nn.Module:
     return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
-def load_network(network: nn.Module, bundle_root: PathLike | None, device: torch.device | str) -> nn.Module:
-    """Fill `network` with a bundle's weights, if one is given, and place it."""
+def load_network(
+    network: nn.Module, bundle_root: PathLike | None, device: torch.device | str, drop_extra: bool = False
+) -> nn.Module:
+    """Fill `network` with a bundle's weights, if one is given, and place it.
+
+    Args:
+        drop_extra: whether the bundle may hold more than the network does.
+    """
     if bundle_root is None:
         return place(network, device)
     path = Path(bundle_root) / WEIGHTS
@@ -91,10 +96,17 @@ def load_network(network: nn.Module, bundle_root: PathLike | None, device: torch
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
         raise UserError(f"{path}: damaged, or holds more than weights. Copy the bundle again.") from error
     try:
-        network.load_state_dict(weights)
-    except (RuntimeError, TypeError) as error:
+        own = network.state_dict()
+        network.load_state_dict({name: value for name, value in weights.items() if name in own or not drop_extra})
+    except (AttributeError, RuntimeError, TypeError) as error:
         raise UserError(f"{path}: does not fit the plan's network. Keep weights with their own plan.json.") from error
     return place(network, device)
+
+
+def start_network(plan: Plan, trust: bool, initial_bundle: PathLike | None, device: torch.device | str) -> nn.Module:
+    """The network to train on labels. The initial bundle's adaptation modules are dropped: they would go stale."""
+    adapted = initial_bundle is not None and Plan.of_bundle(initial_bundle).extra_routes > 0
+    return load_network(build_network(plan, trust), initial_bundle, device, drop_extra=adapted)
 
 
 def weights_digest(network: nn.Module) -> str:

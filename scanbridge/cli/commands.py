@@ -14,7 +14,7 @@ from scanbridge.data.layouts import find_domains
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import read_json
 from scanbridge.metrics.predictions import score_predictions
-from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables
+from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables, overlap_warning
 from scanbridge.metrics.translation_tables import format_translation_tables
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.demo import demo_requests
@@ -61,6 +61,8 @@ def _run(request: Request, started: float) -> None:
             before = f" (before adaptation {format_figure(means['before']['dice'])})" if "before" in means else ""
             cases = f"{means['after']['cases']} {domain['split']} cases"
             print(f"Mean Dice on {name}, {cases}: {format_figure(means['after']['dice'])}{before}")
+            if warning := overlap_warning(domain["after"]["cases"]):
+                print(warning)
     print(f"Report: {request.out / 'report.html'}")
 
 

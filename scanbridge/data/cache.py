@@ -49,7 +49,7 @@ class Volume:
 class VolumeCache(Dataset):
     """A MONAI dataset that stores what `transform` makes of each item.
 
-    An entry is named after the files' contents and the plan, so a stale one is never found. MONAI's
+    An entry is named after the release, the files' contents and the plan, so a stale one is never found. MONAI's
     `PersistentDataset` would load a whole volume for every slab, and `CacheDataset` would hold them all in memory.
 
     Args:
@@ -62,7 +62,7 @@ class VolumeCache(Dataset):
         super().__init__(data, transform)
         self.cache_dir = Path(cache_dir)
         geometry, domains = plan.geometry, [(d.name, d.window, d.marks, d.histogram) for d in plan.domains]
-        self._recipe = [__version__, variant, geometry.plane, geometry.unit, geometry.spacing, domains]
+        self._recipe = [variant, geometry.plane, geometry.unit, geometry.spacing, domains]
         self._volumes: dict[int, Volume] = {}
 
     def key(self, index: int) -> str:
@@ -76,7 +76,9 @@ class VolumeCache(Dataset):
         return self._volumes[index]
 
     def _open(self, index: int) -> Volume:
-        image_file, label_file = (self.cache_dir / f"{self.key(index)}-{key}.npy" for key in ("image", "label"))
+        image_file, label_file = (
+            self.cache_dir / __version__ / f"{self.key(index)}-{key}.npy" for key in ("image", "label")
+        )
         if not image_file.is_file():
             item = super()._transform(index)
             # The image goes last, so that its presence means a whole entry.

@@ -27,10 +27,13 @@ class Structure:
 
 @dataclass(frozen=True)
 class Case:
+    """For a translation, `original` is the content hash of the image that it was made from."""
+
     name: str
     image: Path
     label: Path | None = None
     part: Part = "train"
+    original: str | None = None
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,19 @@ def read_kind(folder: Path) -> dict[str, Any]:
     """The `is_oct` and `translated` of a folder's `Domain`."""
     content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
     modality = content.get("modality", content.get("channel_names", ""))
+    if isinstance(modality, dict) and len(modality) > 1:
+        raise UserError(f"{folder / TABLE}: has {len(modality)} channels a case. Make a folder that has one of them.")
     pair = content.get("translated_from"), content.get("translated_to")
     return {"is_oct": "OCT" in str(modality).upper(), "translated": pair if all(pair) else None}
+
+
+def read_origins(folder: Path) -> dict[str, dict[str, Any]]:
+    """By case name, the `part` and `original` that `translate` noted, which keep a patient on one side of a split."""
+    content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
+    return {
+        name: {"part": "test" if origin.get("part") == "test" else "train", "original": origin.get("original")}
+        for name, origin in content.get("origins", {}).items()
+    }
 
 
 def write_label_table(folder: Path, structures: Sequence[Structure], **more: Any) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Part, Structure
-from scanbridge.data.label_table import read_kind, read_label_table
+from scanbridge.data.label_table import read_kind, read_label_table, read_origins
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.io.formats import SUFFIXES, is_scan, scans_in, stem_of, visible_entries
@@ -41,7 +41,19 @@ def as_list(arguments: DataArgument) -> list[PathLike]:
 
 def find_domains(arguments: DataArgument) -> list[Domain]:
     """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several."""
-    return [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
+    domains = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
+    require_distinct_names(domains)
+    return domains
+
+
+def require_distinct_names(domains: Sequence[Domain]) -> None:
+    seen: dict[str, Domain] = {}
+    for domain in domains:
+        if (first := seen.setdefault(domain.name, domain)) is not domain:
+            raise UserError(
+                f"{first.folder} and {domain.folder} are both the domain {domain.name!r}. "
+                "Give each once, or name them as NAME=PATH."
+            )
 
 
 def find_inputs(arguments: DataArgument) -> list[Case]:
@@ -146,7 +158,9 @@ def _just_scans(folder: Path) -> list[Domain]:
 
 def _folder_domain(folder: Path, layout: str, cases: list[Case], stray: list[Path]) -> Domain:
     name = folder.resolve().name if folder.name in ("", "..") else folder.name
-    return Domain(name, folder, layout, tuple(cases), read_label_table(folder), (), tuple(stray), **read_kind(folder))
+    kind, origins = read_kind(folder), read_origins(folder)
+    cases = [replace(case, **origins.get(case.name, {})) for case in cases]
+    return Domain(name, folder, layout, tuple(cases), read_label_table(folder), (), tuple(stray), **kind)
 
 
 def _mmwhs(folder: Path) -> list[Domain]:

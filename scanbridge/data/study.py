@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.layouts import DataArgument, find_domains
+from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
     require_known_cases,
@@ -51,6 +52,9 @@ class Study:
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
         self.test_cases = [test_cases] if isinstance(test_cases, str) else [str(name) for name in test_cases or ()]
 
+    def with_labels(self, labels: Sequence[str]) -> Study:
+        return Study(self._sources, self._targets, labels, self.test_cases, self.labelled)
+
     @cached_property
     def sources(self) -> list[Domain]:
         domains = [with_test_part(domain, self.test_cases, self.labelled) for domain in find_domains(self._sources)]
@@ -70,21 +74,23 @@ class Study:
 
     @cached_property
     def targets(self) -> list[Domain]:
-        return [with_test_part(domain, self.test_cases, False) for domain in find_domains(self._targets)]
+        """A folder with nothing but a test part, such as MM-WHS's `ct_test`, was given to be trained on."""
+        domains = [
+            domain
+            if domain.part("train")
+            else replace(domain, cases=tuple(replace(c, part="train") for c in domain.cases))
+            for domain in find_domains(self._targets)
+        ]
+        return [with_test_part(domain, self.test_cases, False) for domain in domains]
 
     @cached_property
     def domains(self) -> list[Domain]:
         """Sources first. For a translator, one folder may be both a source and a target."""
         domains = self.sources + [target for target in self.targets if self.labelled or target not in self.sources]
-        names = [domain.name for domain in domains]
+        require_distinct_names(domains)
         for domain in domains:
             if not domain.part("train"):
-                raise UserError(f"{domain.folder}: has test cases only. Training needs scans to train on.")
-            if names.count(domain.name) > 1:
-                raise UserError(
-                    f"Two domains are called {domain.name!r}, one of them in {domain.folder}. "
-                    "Give each its own folder, or name them as NAME=PATH."
-                )
+                raise UserError(f"{domain.folder}: has test cases only. Give a folder with cases to train on.")
         require_known_cases(self.test_cases, domains)
         return domains
 

@@ -57,12 +57,13 @@ class AnnounceResults:
 
 
 class ScoreTables:
-    """Collect each scan's `scores`, and write the tables at the end."""
+    """Collect each scan's `scores`, and write the tables at the end, unless a failed scan is missing from them."""
 
     def __init__(self, output_dir: PathLike, labels: Sequence[LabelPlan]) -> None:
         self.output_dir = Path(output_dir)
         self.one_piece = {label.name for label in labels if label.one_piece}
         self.rows: list[Row] = []
+        self.complete = True
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
@@ -70,13 +71,15 @@ class ScoreTables:
         engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _start(self) -> None:
-        self.rows = []
+        self.rows, self.complete = [], True
         require_writable(self.output_dir, table_paths(self.output_dir))
 
     def _collect(self, engine: Engine) -> None:
         if isinstance(engine.state.output, dict):
             self.rows += engine.state.output["scores"]
+        else:
+            self.complete = False
 
     def _write(self) -> None:
-        if self.rows:
+        if self.rows and self.complete:
             write_tables(self.output_dir, self.rows, self.one_piece)

@@ -16,6 +16,7 @@ from scanbridge.io.formats import NIFTI, SUFFIXES, is_picture, suffix_of
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+MOST_LABEL_VALUE = 65535
 # What nibabel and SimpleITK raise for a damaged file.
 DAMAGE = (
     OSError,
@@ -84,6 +85,8 @@ def read_label(path: Path, image: Scan | None = None) -> Scan:
         voxels = np.rint(voxels)
         if not np.allclose(voxels, scan.voxels, atol=0.01, rtol=0):
             raise UserError(f"{path}: holds fractions, so it is no label map. Resample labels by nearest neighbour.")
+    if not 0 <= voxels.min() <= voxels.max() <= MOST_LABEL_VALUE:
+        raise UserError(f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. Check the file.")
     label = Scan(voxels.astype(np.int32), scan.affine)
     return label if image is None else _on_grid_of(image, label, path)
 

@@ -93,6 +93,15 @@ def format_figure(figure: dict[str, float | None]) -> str:
     return "n/a" if figure["mean"] is None else f"{figure['mean']:.1f} ± {figure['sd']:.1f}"
 
 
+def overlap_warning(rows: Sequence[Row]) -> str:
+    """What to say where the scored cases may have been trained on, or nothing."""
+    if trained := dict.fromkeys(row["case"] for row in rows if row["labels_trained_on"]):
+        return f"The model was trained on these cases' labels, so they flatter it: {', '.join(trained)}"
+    if any(row["labels_trained_on"] is None for row in rows):
+        return "Without the run's splits, it is not known whether these cases were trained on."
+    return ""
+
+
 def format_tables(metrics: dict[str, Any]) -> str:
     """A `metrics.json` for the terminal."""
     lines = []
@@ -105,7 +114,5 @@ def format_tables(metrics: dict[str, Any]) -> str:
         ]
         width = max(len(line[0]) for line in cells)
         lines += [line[0].ljust(width) + "".join(cell.rjust(14) for cell in line[1:]) for line in cells]
-        trained = dict.fromkeys(r["case"] for r in metrics["cases"] if r["data"] == data and r["labels_trained_on"])
-        if trained:
-            lines.append(f"The model was trained on these cases' labels, so they flatter it: {', '.join(trained)}")
+        lines += filter(None, [overlap_warning([row for row in metrics["cases"] if row["data"] == data])])
     return "\n".join(lines)

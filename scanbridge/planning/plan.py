@@ -205,6 +205,10 @@ class Plan(Record):
             raise UserError(f"The plan has no target {number}. Give target_dir to the source training, which plans.")
         return self.targets[number - 1]
 
+    def unadapted(self) -> Plan:
+        """The plan with every domain on the source's route."""
+        return self.model_copy(update={"domains": [d.model_copy(update={"route": 0}) for d in self.domains]})
+
     def with_own_route(self, number: int, **network_args: Any) -> Plan:
         """The plan once a target has the route of its number."""
         target = self.target(number)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -57,12 +57,14 @@ class Planner:
         labelled = [scan for domain in study.sources for scan in surveys[domain.name]]
         _require_examples(structures, labelled, study.sources[0])
 
+        window = _plan_window([scan for scan in labelled if scan.hounsfield])
+
         def plan_for(plane: Plane, patch: tuple[int, int]) -> Plan:
             return Plan(
                 bundle=self.bundle,
                 network=network,
                 geometry=plan_geometry(list(surveys.values()), plane, patch),
-                domains=[_plan_domain(d, d in study.sources, surveys[d.name]) for d in study.domains],
+                domains=[_plan_domain(d, d in study.sources, surveys[d.name], window) for d in study.domains],
                 labels=[_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)],
             )
 
@@ -73,6 +75,17 @@ class Planner:
             plan = plan_for(chosen.plane, chosen.patch).overridden_by(Path(self.overrides))
         check_patch(plan)
         return plan
+
+    def continuing(self, plan: Plan) -> Plan:
+        """A trained model's plan, to train on with. Network, grid and labels stay; the targets are the study's."""
+        if not self.study.targets:
+            return plan.unadapted()
+        fresh = replace(self, study=self.study.with_labels([label.name for label in plan.labels])).make()
+        window = next((domain.window for domain in plan.sources if domain.hounsfield), None)
+        targets = [d.model_copy(update={"window": window}) if d.hounsfield and window else d for d in fresh.targets]
+        field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
+        geometry = plan.geometry.model_copy(update={"field": field})
+        return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
 
     def _overridden_plane(self) -> object:
         geometry = read_json(Path(self.overrides)).get("geometry") if self.overrides else None
@@ -88,7 +101,9 @@ def _require_examples(structures: Sequence[Structure], scans: Sequence[ScanSurve
             )
 
 
-def _plan_domain(domain: Domain, is_source: bool, scans: Sequence[ScanSurvey]) -> DomainPlan:
+def _plan_domain(
+    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], window: tuple[float, float]
+) -> DomainPlan:
     hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans)
     for case, scan in zip(domain.part("train"), scans, strict=True):
         if scan.hounsfield != hounsfield:
@@ -100,13 +115,13 @@ def _plan_domain(domain: Domain, is_source: bool, scans: Sequence[ScanSurvey]) -
         name=domain.name,
         role="source" if is_source else "target",
         hounsfield=hounsfield,
-        window=_plan_window(scans) if hounsfield else None,
+        window=window if hounsfield else None,
         appearance=summarise([scan.appearance for scan in scans]),
     )
 
 
 def _plan_window(scans: Sequence[ScanSurvey]) -> tuple[float, float]:
-    """The soft-tissue window, widened to the structures' own values where there are labels: lung or bone, say."""
+    """The soft-tissue window, widened to the labelled structures' values, such as lung's. All CT shares it."""
     low, high = SOFT_TISSUE_WINDOW
     for channel in {channel for scan in scans for channel in scan.structures}:
         ranges = [scan.structures[channel].intensities for scan in scans if channel in scan.structures]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from scanbridge import __version__
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.label_table import read_label_table
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.structures import label_fields, to_channels
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
@@ -20,6 +22,7 @@ from scanbridge.phantoms import is_phantom
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
+from scanbridge.report.translation import translation_panels
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.scoring import PICTURED_CASES, cases_to_score, mask_folder
 from scanbridge.templating import render
@@ -50,6 +53,7 @@ def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, A
         is_phantom=any(is_phantom(domain.folder) for domain in study.domains),
         legend=[(label.name, pictures.colour_of(channel)) for channel, label in enumerate(plan.labels, start=1)],
         domains=[_section(pipeline, plan, d, metrics["domains"][d.name]) for d in study.targets + study.sources],
+        translations=dict(_translations(pipeline, plan)),
         tables=tables,
     )
     write_text(pipeline.folder.path / "report.html", page)
@@ -104,3 +108,20 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
         title: pictures.picture_url(pictures.overlay(sliced, planned, index, m, to_scale))
         for title, m in panels.items()
     }
+
+
+def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
+    """For each direction that a stage translated in, one B-scan of what the segmenter was trained on."""
+    domains = {domain.name: domain for domain in pipeline.study.domains}
+
+    def middle(case: Case) -> np.ndarray:
+        volume = pictures.in_slices(read_image(case.image), plan.geometry).voxels
+        return np.asarray((volume[len(volume) // 2] - min(0, volume.min())) / (volume.max() - min(0, volume.min())))
+
+    for folder in find_domains(sorted(pipeline.folder.stages.glob("*/data/*/"))):
+        if folder.translated:
+            source, target = (domains[name] for name in folder.translated)
+            translation = folder.cases[0]
+            original = next(case for case in source.cases if case.name == translation.name)
+            panels = translation_panels(middle(original), middle(translation), middle(target.part("train")[0]))
+            yield f"{source.name} → {target.name}: {original.name}", panels

@@ -12,7 +12,7 @@ from torch import nn
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic, read_json, write_json, write_text
 from scanbridge.installed import installed_bundle
-from scanbridge.networks import save_weights, stride_of
+from scanbridge.networks import WEIGHTS, save_weights, stride_of
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import PLAN, Plan
 from scanbridge.templating import render
@@ -28,7 +28,10 @@ class BundleWriter:
     None of them holds a pixel, file name or path of the training data. Configs already there are left as they are.
     """
 
-    def __init__(self, bundle_root: PathLike, plan: Plan, network: nn.Module) -> None:
+    def __init__(
+        self, bundle_root: PathLike, plan: Plan, network: nn.Module, initial_bundle: PathLike | None = None
+    ) -> None:
+        self.from_scratch = initial_bundle is None
         self.root, self.plan, self.network = Path(bundle_root), plan, network
         self.template = installed_bundle(plan.bundle)
 
@@ -36,7 +39,12 @@ class BundleWriter:
         trainer.add_event_handler(Events.STARTED, self._check_folder)
         trainer.add_event_handler(Events.COMPLETED, self.write)
 
-    def _check_folder(self) -> None:
+    def _check_folder(self, trainer: Engine) -> None:
+        if self.from_scratch and trainer.state.iteration == 0 and (self.root / WEIGHTS).is_file():
+            raise UserError(
+                f"{self.root}: holds a trained model, which training from scratch would replace. "
+                "Set bundle_root to a new folder, or initial_bundle to the model to go on from."
+            )
         has_files = self.root.is_dir() and any(not entry.name.startswith(".") for entry in self.root.iterdir())
         is_bundle = (self.root / PLAN).is_file() or (self.root / METADATA).is_file()
         if self.root.resolve() == self.template.resolve() or (has_files and not is_bundle):

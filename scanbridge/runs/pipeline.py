@@ -106,6 +106,10 @@ class Pipeline:
         for stage in self.stages:
             if stage.networks and network not in stage.networks and "." not in network:
                 raise UserError(f"--method {self.request.method} needs the network {stage.networks[0]}, not {network}.")
+        if self.baseline and Plan.of_bundle(self.baseline).structures != plans[self.main.title].structures:
+            raise UserError(
+                f"{self.request.baseline}: segments other structures than this run. Choose another --baseline."
+            )
         return plans
 
     def _start_plan(self, start: Path) -> Plan:
@@ -117,7 +121,4 @@ class Pipeline:
                 f"{request.start}: is adapted, and training it further would undo that. "
                 "Use adapt --from with the same method, which adapts it again."
             )
-        wanted = [domain.name for domain in plan.targets]
-        if self.study.targets and [d.name for d in self.study.targets if d not in self.study.sources] != wanted:
-            raise UserError(f"{request.start}: was planned for the targets {wanted}. Give those, or drop --from.")
-        return plan
+        return self.workflow(self.main)["planner"].continuing(plan)  # type: ignore[no-any-return]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +37,6 @@ def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
 def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
     """Segment each domain with the run's bundle, and each target also with the bundle from `before` adaptation."""
     folder, study = pipeline.folder, pipeline.study
-    shutil.rmtree(folder.scores, ignore_errors=True)
     domains = {}
     for domain in study.domains:
         is_source = domain in study.sources

@@ -14,6 +14,11 @@ FORMAT_VERSION = 1
 SPLITS = "splits.json"
 
 
+def _patient_image(case: Case) -> str:
+    """A translation counts as its original."""
+    return case.original or content_digest(case.image)
+
+
 class StoredSplits:
     """Cases are known by their image's content, so they are found again after a move or a new name."""
 
@@ -25,7 +30,7 @@ class StoredSplits:
         sources = {domain.name for domain in study.sources if study.labelled}
         return cls(
             [
-                {"domain": domain, "case": case.name, "use": use, "image": content_digest(case.image)}
+                {"domain": domain, "case": case.name, "use": use, "image": _patient_image(case)}
                 | {"label": content_digest(case.label) if case.label and domain in sources and use != "test" else None}
                 for domain, uses in study.splits().items()
                 for use, cases in uses.items()
@@ -54,7 +59,7 @@ class StoredSplits:
         write_json(run / SPLITS, {"format_version": FORMAT_VERSION, "cases": self.cases})
 
     def _entries(self, case: Case) -> list[dict[str, Any]]:
-        image = content_digest(case.image)
+        image = _patient_image(case)
         return [entry for entry in self.cases if entry["image"] == image]
 
     def uses(self, case: Case) -> set[str]:

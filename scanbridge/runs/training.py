@@ -43,10 +43,12 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
     with folder.locked():
         record = folder.record()
         # A run that failed before its first step holds nothing to protect, so a corrected command may reuse it.
-        resuming = record is not None and any(folder.stages.glob("*/checkpoint.pt"))
+        resuming = record is not None and (folder.bundle.exists() or any(folder.stages.rglob("*.pt")))
         if record and resuming:
             folder.require_same(record["settings"], settings)
         plan_files = {stage.title: folder.stages / stage.title / PLAN for stage in pipeline.stages if stage.plans}
+        if resuming and not all(file.is_file() for file in plan_files.values()):
+            raise UserError(f"{folder.path}: its stages were deleted, so it cannot be repeated. Choose a new --out.")
         plans = {title: Plan.load(file) for title, file in plan_files.items()} if resuming else pipeline.make_plans()
         for plan in plans.values():
             logger.info("\n".join(f"{heading:<11}{text}" for heading, text in describe(plan)) + "\n")
@@ -92,7 +94,13 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "--from": content_digest(pipeline.start / WEIGHTS) if pipeline.start else None,
         "--seed": request.seed,
         "--set": dict(request.overrides),
-        "data": digest([tables, [case for case in splits.cases if case["use"] != "test"]]),
+        "data": digest(
+            [
+                tables,
+                [content_digest(c.image) for d in pipeline.study.sources for c in d.cases if c.original],
+                [case for case in splits.cases if case["use"] != "test"],
+            ]
+        ),
     }
     return json.loads(json.dumps(settings))  # type: ignore[no-any-return]
 

@@ -4,23 +4,47 @@ from __future__ import annotations
 
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
+from scanbridge.errors import UserError, user_error_behind
 from scanbridge.planning.plan import Plan
+from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline
 
 HANDLERS = "train#trainer#train_handlers"
-TRIAL_STEPS = 24  # enough for the paper's 20:1 schedule to reach a joint step
+
+
+@contextmanager
+def _blaming_settings(pipeline: Pipeline, stage: Stage) -> Iterator[None]:
+    """A stage that cannot take a step with the user's own settings is their mistake. With ours it is our bug."""
+    request = pipeline.request
+    try:
+        yield
+    except (RuntimeError, ValueError, TypeError) as error:
+        if user_error_behind(error) or not (request.overrides or request.plan or request.start or request.network):
+            raise
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = (str(cause).splitlines() or [type(cause).__name__])[0]
+        raise UserError(
+            f"The stage {stage.title} fails with these settings ({reason}). Check --set and --plan."
+        ) from error
 
 
 def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) -> None:
-    """Build every stage's trainer, so that a mistake in a late stage's settings does not wait for the early ones."""
+    """Take one step of every stage, so that a mistake in a late stage's settings does not wait for the early ones."""
     with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
         for stage, values, product in pipeline.chained(plans, Path(scratch)):
             if stage.trains:
                 workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
-                workflow["train#trainer"]
+                with _blaming_settings(pipeline, stage):
+                    workflow["train#trainer"].step(1, np.random.RandomState(0))
                 workflow["bundle_writer"].write()
             else:
                 product.mkdir(parents=True)
@@ -32,9 +56,13 @@ def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> tuple[dict[str, f
     with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
         for stage, values, product in pipeline.chained(plans, Path(scratch)):
             if stage.trains:
-                workflow = pipeline.workflow(stage, {"steps": TRIAL_STEPS, HANDLERS: ["@bundle_writer"]}, **values)
-                workflow.run()
-                step_seconds[stage.title] = fmean(workflow["train#trainer"].step_seconds[TRIAL_STEPS // 4 :])
+                workflow = pipeline.workflow(
+                    stage, {**pipeline.workflow(stage)["trial"], HANDLERS: ["@bundle_writer"]}, **values
+                )
+                with _blaming_settings(pipeline, stage):
+                    workflow.run()
+                seconds = workflow["train#trainer"].step_seconds
+                step_seconds[stage.title] = fmean(seconds[len(seconds) // 4 :])  # the first steps are slower
             else:
                 items = pipeline.workflow(stage, **values)["items"]
                 workflow = pipeline.workflow(stage, items=items[:1], output_dir=product, **values)

@@ -56,7 +56,7 @@ class Checkpoints:
     def _identity(self, trainer: StepTrainer) -> str:
         data = [dataset.key(index) for dataset in self.datasets for index in range(len(dataset))]
         run = [type(trainer).__name__, trainer.seed, trainer.state.max_epochs]
-        return digest([run, self.plan.model_dump(mode="json"), data, self.settings])
+        return digest([run, self.plan.model_dump(mode="json", exclude_defaults=True), data, self.settings])
 
     def _resume(self, trainer: StepTrainer) -> None:
         if not self.path.is_file():

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ from helpers import adapt_arguments, read, readme_script, run, run_script, same_
 from monai.bundle import ConfigParser, ConfigWorkflow, verify_metadata, verify_net_in_out
 from monai.transforms import SaveImaged
 
+from scanbridge.errors import UserError
 from scanbridge.installed import installed_bundle
+from scanbridge.runs.workflow import Workflow
 
 
 @pytest.mark.slow
@@ -29,6 +32,13 @@ def test_the_readmes_commands_match_scanbridge(heart, tmp_path):
         np.testing.assert_array_equal(voxels(mask), voxels(tmp_path / "masks" / mask.name))
     summary = read(tmp_path / "run/metrics.json")["domains"]["ct"]["after"]["summary"]
     assert read(tmp_path / "scores/metrics.json")["summary"]["ct"] == summary
+
+
+def test_training_from_scratch_does_not_replace_a_model(heart, adapted, tmp_path):
+    bundle = shutil.copytree(adapted / "bundle", tmp_path / "bundle")
+    with pytest.raises(UserError, match="holds a trained model"):
+        Workflow("mmwhs_pnp_adanet", ["train"], {"steps": 1}, bundle_root=bundle, dataset_dir=heart / "mr_train").run()
+    assert same_weights(weights(bundle), weights(adapted / "bundle"))
 
 
 def test_a_runs_configs_are_the_installed_ones(adapted):

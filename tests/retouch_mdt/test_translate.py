@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from helpers import failure, read, run, save, translator_workflow, vendor
+from helpers import TINY, failure, read, run, save, translator_workflow, vendor
 from PIL import Image
 
 from retouch_mdt.network import MDTNet
@@ -57,6 +57,13 @@ def test_translated_folders_are_data_and_follow_their_originals_split(retina, tr
     )
     assert real == synthetic
     assert real["test"] == ["TRAIN002"]
+
+
+def test_training_on_a_translation_counts_as_training_on_its_original(retina, translated, tmp_path):
+    run("train", "--source", translated / "cirrus_to_topcon", "--steps", 1, "--out", tmp_path / "run", *TINY)
+    run("evaluate", tmp_path / "run", vendor(retina, "Cirrus"), "--split", "train", "--out", tmp_path / "scores")
+    rows = read(tmp_path / "scores/metrics.json")["cases"]
+    assert len({row["case"] for row in rows if row["labels_trained_on"]}) == 4
 
 
 def test_one_encoding_serves_all_targets_and_gives_the_same_result(

@@ -33,6 +33,8 @@ def test_the_bundle_names_no_file_of_the_training_data(adapted, heart):
         (("--method", "pnpp"), "Did you mean 'pnp'"),
         (("--network", "dilate"), "Did you mean 'dilated'"),
         (("--network", "unet"), "needs the network dilated"),
+        (("--network", "no.such.Net", "--steps", 9), "cannot be built"),
+        (("--set", "adapt.batch_size=2.5", "--steps", 9), "adapt-1 fails with these settings"),
         (("--labels", "left atrum"), "Did you mean 'left atrium'"),
         (("--test-cases", "nobody"), "no case is called"),
         (("--device", "cuda:99"), "not available"),

@@ -36,7 +36,9 @@ def test_only_different_fields_of_view_give_a_common_field(tmp_path, heart):
 
 
 def test_a_labelled_ct_widens_its_window_to_its_structures(heart):
-    low, high = plan_of(heart / "ct_train").domains[0].window
+    source, target = plan_of(heart / "ct_train", f"other={heart / 'ct_train'}").domains
+    assert target.window == source.window
+    low, high = source.window
     assert low == -125
     assert 300 < high < 450
 

@@ -73,12 +73,13 @@ def test_changed_data_is_refused(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_minutes_become_steps_once(tmp_path):
-    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--minutes", 0.3, *TINY)
+    data = ("--source", blob_folder(tmp_path / "a"), "--target", blob_folder(tmp_path / "b", seed=1))
+    command = ("adapt", *data, "--out", tmp_path / "run", "--minutes", 0.5, *TINY, "warmup_steps=25")
     run(*command)
     steps, first = read(tmp_path / "run/run.json")["steps"], weights(tmp_path / "run/bundle")
     run(*command)
     assert read(tmp_path / "run/run.json")["steps"] == steps
-    assert same_weights(first, weights(tmp_path / "run/stages/train/bundle"))
+    assert same_weights(first, weights(tmp_path / "run/stages/adapt-1/bundle"))
 
 
 def test_from_starts_at_the_models_weights(heart, adapted, tmp_path, capsys):
@@ -87,6 +88,20 @@ def test_from_starts_at_the_models_weights(heart, adapted, tmp_path, capsys):
     run("train", "--from", adapted / "stages/train", *arguments)
     name = "source.conv1.weight"
     assert torch.equal(weights(tmp_path / "run/bundle")[name], weights(adapted / "bundle")[name])
+
+
+def test_an_adapted_model_goes_on_without_its_stale_module_and_with_new_targets(heart, adapted, tmp_path):
+    data = ("--source", heart / "mr_train", "--target", f"new={heart / 'ct_train'}")
+    run("adapt", "--from", adapted, *data, "--out", tmp_path, "--steps", 4, "--set", "depth=rm4")
+    assert not any(name.startswith("dams") for name in weights(tmp_path / "stages/train/bundle"))
+    assert [(d["name"], d["route"]) for d in read(tmp_path / "bundle/plan.json")["domains"]] == [("mr", 0), ("new", 1)]
+
+
+def test_a_finished_run_is_guarded_without_its_checkpoints(tmp_path, capsys):
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", *TINY, "--steps")
+    run(*command, 2)
+    (tmp_path / "run/stages/train/checkpoint.pt").unlink()
+    assert "--steps 2, not 3" in failure(capsys, *command, 3)
 
 
 def test_a_run_needs_a_folder_of_its_own(heart, tmp_path, capsys):
