@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import StepLR
 
-from mmwhs_pnp.critics import FeatureCritic, MaskCritic
+from mmwhs_pnp.bank import ViewBank, Views
+from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
 from mmwhs_pnp.segmenter import PnPAdaNet
 from scanbridge.data.slabs import SlabSampler
@@ -32,6 +33,7 @@ class AdversarialDamTrainer(StepTrainer):
 
     Args:
         mask_ratio: the mask critic's weight beside the feature critic's 1. At 0 it is left out.
+        batch_reuse: how often the critics see a batch, on average. A joint step's target batch is always new.
         loss_scale: a factor on all adversarial losses.
         clip: the bound on the critics' convolution and linear weights, if any.
         lr_decay: a factor on the learning rates after each `lr_decay_every` joint steps.
@@ -52,6 +54,7 @@ class AdversarialDamTrainer(StepTrainer):
         mask_ratio: float,
         warmup_steps: int,
         critic_updates: int,
+        batch_reuse: int,
         loss_scale: float,
         clip: float | None,
         lr_decay: float,
@@ -69,6 +72,8 @@ class AdversarialDamTrainer(StepTrainer):
         self.weights = {"feature": loss_scale, "mask": loss_scale * mask_ratio}
         self.critic_loss, self.clip, self.averaging = critic_loss, clip, averaging
         self.warmup_steps, self.critic_updates = warmup_steps, critic_updates
+        self.source_bank = ViewBank(lambda number: self._views(source, 0, number), batch_reuse)
+        self.target_bank = ViewBank(lambda number: self._views(target, route, number), batch_reuse)
 
         self.dam_optimizer = dam_optimizer(list(self.dam.parameters()))
         self.critic_optimizer = critic_optimizer(list(self.all_critics.parameters()))
@@ -81,11 +86,12 @@ class AdversarialDamTrainer(StepTrainer):
         joint_steps, since_joint = divmod(number - self.warmup_steps, self.critic_updates)
         joint = joint_steps > 0 and since_joint == 0
 
-        with torch.no_grad():
-            source_views = self._views(self.source, 0, random)
+        source_views = self.source_bank.draw(number, random)
         self.dam.train(joint)  # batch statistics in its own step only
-        with torch.set_grad_enabled(joint):
-            target_views = self._views(self.target, self.route, random)
+        if joint:
+            target_views = self._views(self.target, self.route, number)
+        else:
+            target_views = self.target_bank.draw(number, random, number - since_joint if joint_steps > 0 else 0)
 
         losses = self._update_critics(source_views, target_views)
         if joint:
@@ -95,37 +101,33 @@ class AdversarialDamTrainer(StepTrainer):
                 schedule.step()
         return losses
 
-    def _views(self, sampler: SlabSampler, route: int, random: np.random.RandomState) -> dict[str, Tensor]:
-        """What each critic sees of a fresh batch."""
-        slabs = sampler.batch(random, self.state.device)["image"]
+    def _views(self, sampler: SlabSampler, route: int, number: int) -> Views:
+        """What each critic sees of a route's batch with this number."""
+        slabs = sampler.batch(self.generator(number, route), self.state.device)["image"]
         with self.autocast():
             features = self.network.features(slabs, route)
             return {name: critic.view(features) for name, critic in self.critics.items()}
 
-    def _update_critics(self, source_views: dict[str, Tensor], target_views: dict[str, Tensor]) -> Losses:
-        """Equations 7 and 8. Each domain has a pass of its own, and so its own batch statistics."""
+    def _update_critics(self, source_views: Views, target_views: Views) -> Losses:
+        """Equations 7 and 8."""
         with self.autocast():
             losses = {
-                name: self.critic_loss(critic(source_views[name]), critic(target_views[name].detach()))
+                name: self.critic_loss(*score_both(critic, source_views[name], target_views[name].detach()))
                 for name, critic in self.critics.items()
             }
-        self.critic_optimizer.zero_grad()
-        self._weighted(losses).backward()
-        self.critic_optimizer.step()
+        self.descend(self.critic_optimizer, self._weighted(losses))
         if self.clip:
             with torch.no_grad():
                 for kernel in kernels(self.all_critics):
                     kernel.clamp_(-self.clip, self.clip)
         return {f"{name}_critic": loss for name, loss in losses.items()}
 
-    def _update_dam(self, target_views: dict[str, Tensor]) -> Losses:
+    def _update_dam(self, target_views: Views) -> Losses:
         """Equation 6."""
         with self.autocast():
             losses = {name: dam_loss(critic(target_views[name])) for name, critic in self.critics.items()}
         loss = self._weighted(losses)
-        self.dam_optimizer.zero_grad()
-        loss.backward(inputs=list(self.dam.parameters()))
-        self.dam_optimizer.step()
+        self.descend(self.dam_optimizer, loss)
         return {"dam": loss / self.weights["feature"]}
 
     def _weighted(self, losses: Losses) -> Tensor:

@@ -111,5 +111,12 @@ class MaskCritic(nn.Module):
         return self.body(view)  # type: ignore[no-any-return]
 
 
+def score_both(critic: nn.Module, source: Tensor, target: Tensor) -> tuple[Tensor, ...]:
+    """Under batch norm each domain needs a pass of its own, with its own statistics. Otherwise one is quicker."""
+    if any(isinstance(module, nn.BatchNorm2d) for module in critic.modules()):
+        return critic(source), critic(target)
+    return tuple(critic(torch.cat([source, target])).split([len(source), len(target)]))
+
+
 def _shrunk(x: Tensor, width: int) -> Tensor:
     return x if x.shape[-1] == width else F.avg_pool2d(x, x.shape[-1] // width)

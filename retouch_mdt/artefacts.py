@@ -30,8 +30,11 @@ def saturated_border(image: np.ndarray) -> np.ndarray:
         return np.zeros_like(bright)
     pieces, count = ndimage.label(bright)
     is_border = np.zeros(count + 1, dtype=bool)
-    for edge in edges:
-        is_border[pieces[edge]] |= bright[edge].mean() >= SHORTEST_BORDER
+    sizes = np.array([(0, 0), *((r.stop - r.start, c.stop - c.start) for r, c in ndimage.find_objects(pieces))])
+    for edge, along in zip(edges, (1, 1, 0, 0), strict=True):
+        if bright[edge].mean() >= SHORTEST_BORDER:
+            touching = pieces[edge]  # a bright layer runs away from the edge, not along it
+            is_border[touching] |= sizes[touching, along] >= sizes[touching, 1 - along]
     is_border[pieces[[0, 0, -1, -1], [0, -1, 0, -1]]] = True  # a wedge in a corner, however small
     return np.asarray(is_border[pieces] & bright)
 

@@ -92,11 +92,7 @@ class MDTTrainer(StepTrainer):
                     losses["anatomy"] = losses.get("anatomy", 0) + self.anatomy_loss(translated, features, start)
 
         # The other targets' modules are left without gradients, so that Adam's momentum does not move them either.
-        self.optimizer.zero_grad(set_to_none=True)
-        torch.stack(list(losses.values())).sum().backward()
-        if self.most_gradient:
-            nn.utils.clip_grad_norm_(network.parameters(), self.most_gradient)
-        self.optimizer.step()
+        self.descend(self.optimizer, torch.stack(list(losses.values())).sum(), self.most_gradient)
         self.lr_scheduler.step()
         return losses
 

@@ -1,3 +1,3 @@
-from scanbridge.cli.main import main
+from scanbridge.cli.main import program
 
-raise SystemExit(main())
+program()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 import time
 from collections.abc import Sequence
+from typing import NoReturn
 
 from scanbridge.cli.parser import build_parser
 from scanbridge.errors import user_error_behind
@@ -45,3 +47,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {mistake or error}", file=sys.stderr)
         return 1
     return 0
+
+
+def program() -> NoReturn:
+    """`main` as a process of its own."""
+    # Importing PyTorch and MONAI makes a million objects. Scanning them, then and at exit, would take two seconds.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

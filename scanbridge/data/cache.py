@@ -16,6 +16,7 @@ from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
 from scanbridge.metrics.components import bounding_box
 from scanbridge.planning.plan import Plan
+from scanbridge.training.ranks import from_writer, is_writer
 
 POINTS_PER_STRUCTURE = 500
 
@@ -69,6 +70,12 @@ class VolumeCache(Dataset):
         item = self.data[index]
         files = [content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)]
         return digest([self._recipe, files, item.get("domain"), item.get("channels")])
+
+    def fill(self) -> None:
+        """Preprocess everything now, so that a bad scan stops a run at its start. Other ranks wait for it."""
+        for index in range(len(self) if is_writer() else 0):
+            self.volume(index)
+        from_writer(None)
 
     def volume(self, index: int) -> Volume:
         if index not in self._volumes:

@@ -44,8 +44,7 @@ class SlabSampler:
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
         self.foreground_channel = foreground_channel
         self.centres: dict[int, list[float]] = {}
-        for index in range(len(dataset)):  # fill the cache now, so that a bad scan stops the run at its start
-            dataset.volume(index)
+        dataset.fill()
 
     def batch(
         self, random: np.random.RandomState, device: torch.device, domain: str | None = None

@@ -69,8 +69,7 @@ def read_image(path: Path) -> Scan:
     """Read intensities as float32. Voxels without a value become the darkest, like air."""
     scan = read_scan(path)
     voxels = scan.voxels.astype(np.float32, copy=False)
-    finite = np.isfinite(voxels)
-    if not finite.all():
+    if scan.voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
         voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else np.float32(0))
     if voxels.min() == voxels.max():
         raise UserError(f"{path}: every voxel has the same value. Export the scan again, or remove it.")

@@ -16,6 +16,7 @@ from scanbridge.networks import WEIGHTS, save_weights, stride_of
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import PLAN, Plan
 from scanbridge.templating import render
+from scanbridge.training.ranks import is_writer
 
 METADATA = Path("configs/metadata.json")
 # MONAI parses the metadata along with the configs, where these three signs mean code. Their full-width forms do not.
@@ -36,8 +37,9 @@ class BundleWriter:
         self.template = installed_bundle(plan.bundle)
 
     def attach(self, trainer: Engine) -> None:
-        trainer.add_event_handler(Events.STARTED, self._check_folder)
-        trainer.add_event_handler(Events.COMPLETED, self.write)
+        if is_writer():
+            trainer.add_event_handler(Events.STARTED, self._check_folder)
+            trainer.add_event_handler(Events.COMPLETED, self.write)
 
     def _check_folder(self, trainer: Engine) -> None:
         if self.from_scratch and trainer.state.iteration == 0 and (self.root / WEIGHTS).is_file():

@@ -20,6 +20,7 @@ from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic, check_format, digest
 from scanbridge.planning.plan import Plan
 from scanbridge.training.history import History
+from scanbridge.training.ranks import from_writer, is_writer, rank_count
 from scanbridge.training.trainer import StepTrainer
 
 FORMAT_VERSION = 1
@@ -51,17 +52,19 @@ class Checkpoints:
 
     def attach(self, trainer: StepTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._resume)
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_when_due)
+        if is_writer():
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_when_due)
 
     def _identity(self, trainer: StepTrainer) -> str:
         data = [dataset.key(index) for dataset in self.datasets for index in range(len(dataset))]
-        run = [type(trainer).__name__, trainer.seed, trainer.state.max_epochs]
+        run = [type(trainer).__name__, trainer.seed, trainer.state.max_epochs, rank_count()]
         return digest([run, self.plan.model_dump(mode="json", exclude_defaults=True), data, self.settings])
 
     def _resume(self, trainer: StepTrainer) -> None:
-        if not self.path.is_file():
+        found = is_writer() and self.path.is_file()
+        checkpoint = from_writer(torch.load(self.path, map_location="cpu", weights_only=True) if found else None)
+        if checkpoint is None:
             return
-        checkpoint = torch.load(self.path, map_location="cpu", weights_only=True)
         check_format(self.path, checkpoint, FORMAT_VERSION)
         if checkpoint["identity"] != self._identity(trainer):
             raise UserError(f"{self.path}: was made with other data or settings. Delete it, or change output_dir.")

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from scanbridge.files import PathLike, write_json
+from scanbridge.training.ranks import is_writer
 
 FORMAT_VERSION = 1
 POINTS = 100  # on a curve
@@ -31,6 +32,8 @@ class History:
         self.events: SummaryWriter | None = None
 
     def attach(self, trainer: Engine) -> None:
+        if not is_writer():
+            return
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._note_losses)
         trainer.add_event_handler(Events.COMPLETED, self._finish)
         if self.validator is not None:
@@ -77,7 +80,8 @@ class Progress:
         self.bar: tqdm | None = None
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+        if is_writer():
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
 
     def _advance(self, engine: Any) -> None:
         step, steps = engine.state.iteration, engine.state.max_epochs * engine.state.epoch_length

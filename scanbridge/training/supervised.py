@@ -38,10 +38,7 @@ class SupervisedStepTrainer(StepTrainer):
         with self.autocast():
             logits = self.inferer(batch["image"], self.network.train())
         loss = self.loss_function(logits, batch["label"])
-
-        self.optimizer.zero_grad()
-        (loss + self.l2 * squared_weights(self.network) if self.l2 else loss).backward()
-        self.optimizer.step()
+        self.descend(self.optimizer, loss + self.l2 * squared_weights(self.network) if self.l2 else loss)
         self.lr_scheduler.step()
         return {"loss": loss}
 

@@ -5,21 +5,28 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from monai.engines import Trainer
+from torch import nn
+from torch.optim import Optimizer
 
 from scanbridge.errors import UserError
+from scanbridge.training import ranks
 
 Losses = dict[str, torch.Tensor]
+
+RANK_STRIDE = 1_000_003  # between the ranks' seeds, so that no rank repeats a run with a neighbouring seed
 
 
 class StepTrainer(Trainer):
     """A MONAI trainer whose epoch is one step, and whose randomness depends on the seed and the step's number alone.
 
-    So a run can stop after any step and resume to the very same weights. Subclasses write `step` and `stateful`.
+    So a run can stop after any step and resume to the very same weights. Subclasses write `step` and `stateful`,
+    and change weights through `descend`, which also keeps several processes in agreement.
 
     Args:
         max_epochs: the number of steps.
@@ -48,11 +55,28 @@ class StepTrainer(Trainer):
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, enabled=self.mixed_precision)
 
+    def generator(self, *numbers: int) -> np.random.RandomState:
+        """A generator that depends on the seed, the rank and these numbers alone."""
+        return np.random.RandomState([(self.seed + RANK_STRIDE * ranks.rank()) % 2**32, *numbers])
+
+    def descend(self, optimizer: Optimizer, loss: torch.Tensor, most_gradient: float | None = None) -> None:
+        """One update of the optimiser's own parameters. Those that `loss` does not reach get no gradient, and stay."""
+        parameters = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+        optimizer.zero_grad(set_to_none=True)
+        loss.backward(inputs=parameters)
+        ranks.average(parameter.grad for parameter in parameters if parameter.grad is not None)
+        if most_gradient:
+            nn.utils.clip_grad_norm_(parameters, most_gradient)
+        optimizer.step()
+
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
         started, number = time.perf_counter(), self.state.iteration
-        random = np.random.RandomState([self.seed, number])
+        random = self.generator(number)
         torch.manual_seed(random.randint(2**31))
-        losses = {name: loss.item() for name, loss in self.step(number, random).items()}
+        results = {name: loss.detach().clone() for name, loss in self.step(number, random).items()}
+        modules = [part for part in self.stateful().values() if isinstance(part, nn.Module)]
+        ranks.average(chain(results.values(), *(module.buffers() for module in modules)))
+        losses = {name: loss.item() for name, loss in results.items()}
         for name, value in losses.items():
             if not math.isfinite(value):
                 raise UserError(

@@ -5,20 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.handlers import MeanDice
 from monai.inferers import Inferer
 from monai.networks import one_hot
 
+from scanbridge.data.cache import VolumeCache
+
 
 class DiceValidator(Evaluator):
     """Mean Dice of whole cached volumes, on the plan's grid. With too few cases to spare one, it does nothing."""
 
-    def __init__(self, device: torch.device, dataset: Dataset, network: torch.nn.Module, inferer: Inferer) -> None:
+    def __init__(self, device: torch.device, dataset: VolumeCache, network: torch.nn.Module, inferer: Inferer) -> None:
         metrics: Any = {"validation_dice": MeanDice(include_background=False)}
         super().__init__(device, range(len(dataset)), key_val_metric=metrics, decollate=False)
         self.dataset, self.network, self.inferer = dataset, network, inferer
+        dataset.fill()
 
     def _iteration(self, engine: Any, index: Any) -> Any:
         item = {key: value.as_tensor()[None].to(self.state.device) for key, value in self.dataset[index].items()}

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from monai.transforms.utils import scale_affine
 from torch.nn import functional as F
 
 from scanbridge.errors import UserError
+from scanbridge.io.formats import is_picture
 from scanbridge.planning.describe import times
 from scanbridge.planning.plan import Geometry, Plan
 
@@ -56,10 +58,13 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
     if geometry.plane == "bscan":
         zooms[0] = 1
     size = [max(1, round(count * zoom)) for count, zoom in zip(shape, zooms, strict=True)]
+    path = Path(image.meta.get("filename_or_obj", ""))
+    if geometry.unit == "mm" and is_picture(path):
+        raise UserError(f"{path}: the model needs a voxel size, and a picture has none. Save it as a volume with one.")
     if min(zooms[1:]) > MOST_ZOOM or math.prod(size) > MOST_VOXELS or max(size[1:]) < FEWEST_PIXELS:
         raise UserError(
-            f"{image.meta.get('filename_or_obj')}: its spacing, {times(own)} mm, is far from the model's "
-            f"{times(geometry.spacing)}. Give it the true voxel size; a picture has none, so save it as a volume."
+            f"{path}: its spacing, {times(own)} mm, is far from the model's {times(geometry.spacing)}. "
+            "Give it the true voxel size."
         )
     return size
 

@@ -41,9 +41,10 @@ def test_the_two_segmenting_bundles_infer_alike(config):
 
 
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_translators_configs_have_monais_properties(translator, config, kind):
+def test_the_translators_configs_have_monais_properties(retina, vgg_file, translator, tmp_path, config, kind):
     file = str(translator / f"configs/{config}.json")
-    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, bundle_root=str(translator))
+    paths = {"bundle_root": translator, "dataset_dir": retina, "output_dir": tmp_path, "vgg": vgg_file}
+    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, **paths)
     workflow.initialize()
     assert workflow.check_properties() == []
 

@@ -48,9 +48,10 @@ def test_a_runs_configs_are_the_installed_ones(adapted):
 
 
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
-def test_configs_have_monais_properties(adapted, config, kind):
+def test_configs_have_monais_properties(heart, adapted, tmp_path, config, kind):
     file = str(adapted / f"bundle/configs/{config}.json")
-    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, bundle_root=str(adapted / "bundle"))
+    paths = {"bundle_root": adapted / "bundle", "dataset_dir": heart / "mr_train", "output_dir": tmp_path}
+    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, **paths)
     workflow.initialize()
     assert workflow.check_properties() == []
 

@@ -52,7 +52,9 @@ def test_fid_matches_torchmetrics_on_a_file_of_standard_weights(tmp_path, monkey
         torch.randint(256, (3, 1, 40, 40), dtype=torch.uint8),
         torch.randint(90, (3, 1, 40, 40), dtype=torch.uint8),
     )
-    theirs = FrechetInceptionDistance(feature_extractor_weights_path=str(file))
+    theirs = FrechetInceptionDistance(
+        feature_extractor_weights_path=str(file), antialias=False
+    )  # the standard resizing
     theirs.update(real.expand(-1, 3, -1, -1), real=True)
     theirs.update(fake.expand(-1, 3, -1, -1), real=False)
     ours = InceptionFeatures(file)

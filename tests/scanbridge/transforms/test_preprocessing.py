@@ -13,6 +13,7 @@ from scanbridge.transforms import (
     ResampleToPland,
     RestoreGridd,
 )
+from scanbridge.transforms.restore import likeliest_classes
 
 
 def normalised(values, window):
@@ -52,6 +53,19 @@ def test_a_ball_keeps_its_place_through_resampling_and_back(tmp_path, seed):
     restored = RestoreGridd(plan)(item | {"pred": torch.cat([1 - image, image])})["pred"]
     np.testing.assert_allclose(restored.affine, affine, atol=1e-4)
     assert (restored.numpy()[0] != ball).sum() < 0.1 * ball.sum()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_restoring_slice_by_slice_gives_the_plain_result(seed):
+    random = np.random.default_rng(seed)
+    logits = torch.from_numpy(random.normal(size=(4, *random.integers(1, 14, 3)))).float()
+    logits[0] += seed % 4  # from structures everywhere to a few specks
+    probabilities, size = logits.softmax(dim=0), random.integers(1, 40, 3).tolist()
+    plain = torch.nn.functional.interpolate(probabilities[None], size, mode="trilinear")[0]
+    best, second = plain.topk(2, dim=0).values
+    decided = best - second > 1e-5
+    assert decided.float().mean() > 0.99
+    assert torch.equal(likeliest_classes(probabilities, size)[decided], plain.argmax(dim=0)[decided].byte())
 
 
 def test_shrinking_averages_rather_than_aliases():

@@ -1,0 +1,75 @@
+"""Training in several processes under `torchrun`. In a single process all of this does nothing.
+
+Each rank draws batches of its own, and gradients and norm statistics are averaged every step. `DistributedDataParallel`
+would do that only for a module's `forward`, while our trainers call parts of a network and update several in turn.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+from torch.nn.utils import parameters_to_vector
+
+from scanbridge.devices import choose_device
+from scanbridge.errors import UserError
+
+T = TypeVar("T")
+
+
+def join_ranks(device_name: str | None = None) -> torch.device:
+    """Join `torchrun`'s other processes, and return this one's device: a GPU of its own, or the CPU."""
+    if "LOCAL_RANK" not in os.environ:
+        raise UserError("multi_gpu_train.json needs several processes. Start it with torchrun -m monai.bundle run.")
+    device = choose_device(device_name)
+    if device.type == "cuda":
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    if not _joined():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    return device
+
+
+def leave_ranks() -> None:
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def _joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def rank() -> int:
+    return distributed.get_rank() if _joined() else 0
+
+
+def rank_count() -> int:
+    return distributed.get_world_size() if _joined() else 1
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes logs, checkpoints and the bundle."""
+    return rank() == 0
+
+
+def from_writer(value: T) -> T:
+    """The writer's value, on every rank. The others wait for it, and need not see its files."""
+    if not _joined():
+        return value
+    box: list[Any] = [value]
+    distributed.broadcast_object_list(box)
+    return box[0]  # type: ignore[no-any-return]
+
+
+@torch.no_grad()
+def average(tensors: Iterable[torch.Tensor]) -> None:
+    """Replace each floating-point tensor by its mean over the ranks, in one exchange."""
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()] if _joined() else []
+    if floats:
+        flat = parameters_to_vector(tensor.contiguous().float() for tensor in floats)
+        distributed.all_reduce(flat)
+        for tensor, total in zip(floats, flat.split([tensor.numel() for tensor in floats]), strict=True):
+            tensor.copy_(total.view(tensor.shape) / rank_count())
