@@ -77,13 +77,13 @@ class PnPAdaNet(nn.Module):
         self.source = dilated_stages(in_channels, out_channels, channels, head_channels or 8 * out_channels, dropout)
         c1, c2, c3, c4, c5, c6 = channels
         self.widths = dict(zip(self.source, (c1, c1, c2, c3, c4, c5, c5, c6, c6, c6, c6, out_channels), strict=True))
-        self.dams = nn.ModuleList()
+        self.dams, self.depth = nn.ModuleList(), depth
         for route in range(1, targets + 1):
             self.plug_in(route, depth)
 
-    def plug_in(self, route: int, depth: str) -> PnPAdaNet:
+    def plug_in(self, route: int, depth: str | None = None) -> PnPAdaNet:
         """Give a route a fresh DAM: a copy of the source's stages up to and including `depth`."""
-        names = list(self.source)
+        names, depth = list(self.source), depth or self.depth
         if depth not in names:
             raise UserError(f"The adaptation depth {depth!r} is not a stage. {suggestion(depth, names)}")
         if not 1 <= route <= len(self.dams) + 1:

@@ -57,7 +57,9 @@ def find_marks(images: Sequence[np.ndarray]) -> list[Mark]:
         small = resize(filled(image, artefacts(image)), (MARK_GRID, MARK_GRID), anti_aliasing=True)
         details.append(ndimage.maximum_filter(small - ndimage.median_filter(small, 5), 2))
     recurring = np.quantile(details, 0.3, axis=0)
-    lines = recurring > np.median(recurring) + MARK_CONTRAST
+    # Strong speckle is bright detail too, and in a few images some of it coincides.
+    speckle = np.median(np.std(details, axis=(1, 2)))
+    lines = recurring > np.median(recurring) + max(MARK_CONTRAST, 3 * speckle)
     boxes = ndimage.find_objects(ndimage.label(ndimage.maximum_filter(lines, 9))[0])
     corners = np.array([(r.start, c.start, r.stop, c.stop) for r, c in boxes]).reshape(-1, 4) / MARK_GRID
     # A sliver between a mark and the edge is no sample of the background, so it joins the mark.

@@ -25,7 +25,15 @@ def gram_matrices(features: Tensor, masks: Tensor) -> Tensor:
     weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)
     pixels = features.float().flatten(2).transpose(1, 2)
     with torch.autocast(features.device.type, enabled=False):
-        return torch.stack([(pixels * weight[..., None]).mT @ pixels for weight in weights.unbind(1)], dim=1)
+        grams = [_gram(sample, weight) for sample, regions in zip(pixels, weights, strict=True) for weight in regions]
+    return torch.stack(grams).unflatten(0, weights.shape[:2])
+
+
+def _gram(pixels: Tensor, weight: Tensor) -> Tensor:
+    """From the region's own pixels only, so that several regions cost no more than one."""
+    inside = weight.nonzero()[:, 0]
+    scaled = pixels.index_select(0, inside) * weight[inside, None].sqrt()
+    return scaled.T @ scaled
 
 
 class DomainLoss(nn.Module):

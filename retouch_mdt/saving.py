@@ -58,8 +58,11 @@ def training_items(study: Study) -> list[Item]:
 def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarray:
     """From 0 to 1 back to the input's own range and data type."""
     kind = np.dtype(meta["stored_as"])
-    values = translation * np.float32(meta["white"] - meta["black"]) + np.float32(meta["black"])
-    return np.asarray((values if kind.kind == "f" else np.rint(values, out=values)).astype(kind))
+    result = np.empty(translation.shape, kind)
+    for index, bscan in enumerate(translation):  # one by one, to spare two more copies of the volume
+        values = bscan * np.float32(meta["white"] - meta["black"]) + np.float32(meta["black"])
+        result[index] = values if kind.kind == "f" else np.rint(values)
+    return result
 
 
 class SaveTranslationsd(SaveImaged):

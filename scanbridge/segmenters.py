@@ -1,10 +1,11 @@
 """Segmentation networks from MONAI, segmentation-models-pytorch and timm. All start from random weights.
 
-Each serves every domain along one route. The libraries are imported on demand, since that takes seconds.
+The libraries are imported on demand, since that takes seconds.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import torch
@@ -13,15 +14,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-class OneRoute(nn.Module):
+class Routes(nn.Module):
+    """An ordinary network as route 0, and a whole copy of it as each adapted target's module."""
+
     def __init__(self, network: nn.Module, targets: int) -> None:
         super().__init__()
-        if targets:
-            raise ValueError("it has no separate routes for targets")
-        self.network = network
+        self.source = network
+        self.dams = nn.ModuleList(copy.deepcopy(network) for _ in range(targets))
+
+    def plug_in(self, route: int) -> Routes:
+        if route != len(self.dams) + 1:
+            raise ValueError(f"The next route is {len(self.dams) + 1}, not {route}.")
+        self.dams.append(copy.deepcopy(self.source))
+        return self
+
+    def dam(self, route: int) -> nn.Module:
+        return self.dams[route - 1]
 
     def forward(self, slabs: Tensor, route: int = 0) -> Tensor:
-        return self.network(slabs)  # type: ignore[no-any-return]
+        return (self.dam(route) if route else self.source)(slabs)  # type: ignore[no-any-return]
 
 
 def _plain(name: str) -> str:
@@ -35,14 +46,16 @@ def unet(
     in_channels: int, out_channels: int, targets: int, channels: Sequence[int], strides: Sequence[int]
 ) -> nn.Module:
     # Batch norm, since instance norm would treat a whole slice differently from a training patch.
-    return OneRoute(UNet(2, in_channels, out_channels, channels, strides, num_res_units=2, norm="batch"), targets)
+    # The default activation, PReLU, costs a tenth more time on a CPU.
+    design = {"num_res_units": 2, "norm": "batch", "act": ("leakyrelu", {"negative_slope": 0.2, "inplace": True})}
+    return Routes(UNet(2, in_channels, out_channels, channels, strides, **design), targets)  # type: ignore[arg-type]
 
 
 def deeplabv3plus(in_channels: int, out_channels: int, targets: int, encoder: str, decoder_channels: int) -> nn.Module:
     from segmentation_models_pytorch import DeepLabV3Plus
 
     sizes = {"in_channels": in_channels, "classes": out_channels, "decoder_channels": decoder_channels}
-    return OneRoute(DeepLabV3Plus(_plain(encoder), encoder_weights=None, **sizes), targets)
+    return Routes(DeepLabV3Plus(_plain(encoder), encoder_weights=None, **sizes), targets)
 
 
 class HRNetV2(nn.Module):
@@ -67,4 +80,4 @@ class HRNetV2(nn.Module):
 
 
 def hrnet(in_channels: int, out_channels: int, targets: int, variant: str) -> nn.Module:
-    return OneRoute(HRNetV2(in_channels, out_channels, variant), targets)
+    return Routes(HRNetV2(in_channels, out_channels, variant), targets)

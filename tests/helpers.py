@@ -35,7 +35,9 @@ def failure(capsys, *arguments):
 
 
 def adapt_arguments(data, out, *more):
-    return ("adapt", "--source", data / "mr_train", "--target", data / "ct_train", "--out", out, *TINY, *more)
+    """PnP-AdaNet from MR to CT, unless `more` names another method."""
+    folders = ("--source", data / "mr_train", "--target", data / "ct_train")
+    return ("adapt", "--method", "pnp", *folders, "--out", out, *TINY, *more)
 
 
 def weights(bundle):

@@ -84,7 +84,9 @@ def _apply(bundle: Path, configs: Sequence[str], options: Namespace, **values: A
 
 
 def segment(options: Namespace) -> None:
-    _apply(find_bundle(options.model), ["inference"], options, dataset_dir=options.inputs)
+    bundle = find_bundle(options.model)
+    _apply(bundle, ["inference"], options, dataset_dir=options.inputs, uncertainty=options.uncertainty)
+    print(f"Cases to review first, and volumes: {options.out / 'review.csv'}")
 
 
 def translate(options: Namespace) -> None:

@@ -68,7 +68,7 @@ def _add_training(parser: argparse.ArgumentParser, labelled: bool = True) -> Non
         "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
     )
     parser.add_argument(
-        "--from", type=Path, dest="start", metavar="MODEL", help="start from this model's plan and weights"
+        "--from", type=Path, dest="start", metavar="MODEL", help="go on from this model, or fine-tune its target"
     )
     _add_budget(parser, "default on a CPU: 30")
     parser.add_argument("--preset", choices=("cpu", "gpu", "paper"), help="sizes and settings (default: by hardware)")
@@ -103,7 +103,7 @@ def build_parser() -> Parser:
     adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
     _add_training(adapt)
     _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
-    adapt.add_argument("--method", default="pnp", help="pnp (default), mdt, adabn or none")
+    adapt.add_argument("--method", default="bridge", help="bridge (default), pnp, mdt, adabn or none")
     adapt.add_argument("--baseline", type=Path, metavar="MODEL", help="the report's model before adaptation")
 
     translator = command("train-translator", "learn to give OCT scans another vendor's look; needs no labels")
@@ -111,7 +111,8 @@ def build_parser() -> Parser:
     _add_list(translator, "--target", "DATA", "looks to learn; with several sources, theirs are learned too")
     translator.add_argument("--method", default="mdt", help="mdt (default)")
 
-    segment = command("segment", "write a mask for each scan")
+    segment = command("segment", "write a mask for each scan, with a preview, volumes and a confidence")
+    segment.add_argument("--uncertainty", action="store_true", help="also write a map of where each mask is unsure")
     translate = command("translate", "write scans in other domains' looks, with their labels")
     _add_list(translate, "--to", "NAME", "the domains to translate to (default: all others)")
     for each in (segment, translate):

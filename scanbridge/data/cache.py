@@ -47,6 +47,16 @@ class Volume:
         return np.asarray(np.load(self.label_file, mmap_mode="r")) if self.label_file else None
 
 
+def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray | None]:
+    """A volume's `points` and `centre`."""
+    points = {}
+    for channel in np.flatnonzero(np.bincount(label.ravel())[1:]) + 1:
+        voxels = np.flatnonzero(label == channel)
+        sample = voxels[:: max(1, len(voxels) // POINTS_PER_STRUCTURE)]
+        points[int(channel)] = np.transpose(np.unravel_index(sample, label.shape))
+    return points, np.array([(s.start + s.stop - 1) / 2 for s in bounding_box(label > 0)]) if points else None
+
+
 class VolumeCache(Dataset):
     """A MONAI dataset that stores what `transform` makes of each item.
 
@@ -97,15 +107,7 @@ class VolumeCache(Dataset):
         air = float(np.load(image_file, mmap_mode="r").min())
         if not label_file.is_file():
             return Volume(image_file, air)
-        label = np.load(label_file)
-        sample = {}
-        for channel in np.flatnonzero(np.bincount(label.ravel())[1:]) + 1:
-            voxels = np.flatnonzero(label == channel)
-            sample[int(channel)] = np.transpose(
-                np.unravel_index(voxels[:: max(1, len(voxels) // POINTS_PER_STRUCTURE)], label.shape)
-            )
-        centre = np.array([(side.start + side.stop - 1) / 2 for side in bounding_box(label > 0)]) if sample else None
-        return Volume(image_file, air, label_file, sample, centre)
+        return Volume(image_file, air, label_file, *describe_label(np.load(label_file)))
 
     def _transform(self, index: int) -> dict[str, torch.Tensor]:
         volume = self.volume(index)

@@ -149,7 +149,9 @@ def _decathlon(folder: Path) -> list[Domain]:
 
 def _images_and_labels(folder: Path) -> list[Domain]:
     cases, stray = _pair(scans_in(folder / "images"), scans_in(folder / "labels"), "train")
-    return [_folder_domain(folder, "images and labels", cases, stray)]
+    domain = _folder_domain(folder, "images and labels", cases, stray)
+    # Corrected masks come with the table that `segment` wrote beside them.
+    return [replace(domain, structures=domain.structures or read_label_table(folder / "labels"))]
 
 
 def _just_scans(folder: Path) -> list[Domain]:

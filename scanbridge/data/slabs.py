@@ -19,10 +19,12 @@ class SlabSampler:
     """Draws batches from cached volumes. A batch depends on the generator given alone, so runs resume exactly.
 
     Where the plan has a common field, a slab comes from that box around its volume's `centres` entry: the labels'
-    centre, or for an unlabelled volume wherever it was located.
+    centre, or for an unlabelled volume wherever it was located. Once a teacher sets `labelled`, only those volumes
+    are drawn, with its labels.
 
     Args:
-        transform: turns a batch of oversized slabs into patches.
+        transform: turns a batch of oversized slabs into patches. It is given the labels of all their slices.
+        appearance: a further transform of the patches.
         foreground_share: of slabs centred on a random structure's voxel.
         foreground_channel: the only structure to centre on, if there is one.
         whole_scan_share: of slabs that ignore the common field, from which a network learns to locate it.
@@ -37,31 +39,42 @@ class SlabSampler:
         foreground_share: float = 0.0,
         foreground_channel: int | None = None,
         whole_scan_share: float = 0.0,
+        appearance: Randomizable | None = None,
     ) -> None:
         if not len(dataset):
             raise UserError("There are no scans to train on. Check dataset_dir and target_dir.")
         self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
         self.foreground_channel = foreground_channel
+        self.appearance = appearance
         self.centres: dict[int, list[float]] = {}
+        self.labelled: dict[int, Volume] = {}
         dataset.fill()
 
     def batch(
         self, random: np.random.RandomState, device: torch.device, domain: str | None = None
     ) -> dict[str, torch.Tensor]:
         """From all volumes, or from one domain's."""
-        indices = [index for index, item in enumerate(self.dataset.data) if domain in (None, item.get("domain"))]
+        items = enumerate(self.dataset.data)
+        indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
         slabs = [self._slab(indices[draw], random) for draw in random.randint(len(indices), size=self.batch_size)]
         batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
-        return self.transform.set_random_state(state=random)(batch)  # type: ignore[operator,no-any-return]
+        for transform in filter(None, (self.transform, self.appearance)):
+            batch = transform.set_random_state(state=random)(batch)  # type: ignore[operator]
+        if "label" in batch:
+            batch["label"] = batch["label"].narrow(1, self.geometry.adjacent_slices // 2, 1)
+        return batch
 
     def box(self, index: int) -> Box:
         """The part of a volume that lies in the common field."""
-        volume = self.dataset.volume(index)
+        volume = self._volume(index)
         return field_box(volume.image.shape, self.geometry, self.centres.get(index, volume.centre))
 
+    def _volume(self, index: int) -> Volume:
+        return self.labelled.get(index) or self.dataset.volume(index)
+
     def _slab(self, index: int, random: np.random.RandomState) -> dict[str, np.ndarray]:
-        volume = self.dataset.volume(index)
+        volume = self._volume(index)
         image, label = volume.image, volume.label
         whole = random.rand() < self.whole_scan_share
         box = tuple(slice(0, size) for size in image.shape) if whole else self.box(index)
@@ -71,7 +84,7 @@ class SlabSampler:
         slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
         slab = {"image": self._cut(image, slices, box, centre, volume.air)}
         if label is not None:
-            slab["label"] = self._cut(label, np.array([middle]), box, centre, 0)
+            slab["label"] = self._cut(label, slices, box, centre, 0)
         return slab
 
     def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:

@@ -55,6 +55,11 @@ class Study:
     def with_labels(self, labels: Sequence[str]) -> Study:
         return Study(self._sources, self._targets, labels, self.test_cases, self.labelled)
 
+    def with_source_names(self, names: Sequence[str]) -> Study:
+        study = Study(self._sources, self._targets, self.labels, self.test_cases, self.labelled)
+        study.sources = [replace(domain, name=name) for domain, name in zip(self.sources, names, strict=True)]
+        return study
+
     @cached_property
     def sources(self) -> list[Domain]:
         domains = [with_test_part(domain, self.test_cases, self.labelled) for domain in find_domains(self._sources)]

@@ -53,7 +53,12 @@ class AnnounceResults:
         if isinstance(item, dict):
             how = "recognised as" if item["recognised"] else "taken as"
             saved = f" -> {item['saved_to']}" if "saved_to" in item else ""
-            logger.info("%s: %s %s%s", item["case"], how, item["domain"], saved)
+            confidence = f", confidence {item['confidence']:.2f}" if "confidence" in item else ""
+            logger.info("%s: %s %s%s%s", item["case"], how, item["domain"], confidence, saved)
+            if item.get("unfamiliar"):
+                logger.warning(
+                    "warning: %s is unlike the scans that this model knows. Distrust its mask.", item["case"]
+                )
 
 
 class ScoreTables:

@@ -35,9 +35,10 @@ class SlabInferer(Inferer):
     def __call__(self, inputs: torch.Tensor, network: Network, *args: Any, **kwargs: Any) -> torch.Tensor:
         route = int(getattr(inputs, "meta", {}).get("route", 0))
         volumes = inputs.as_subclass(torch.Tensor)[:, 0]
-        return torch.stack([self._segment(volume, network, route) for volume in volumes])
+        return torch.stack([self.segment(volume, network, route) for volume in volumes])
 
-    def _segment(self, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
+    def segment(self, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
+        """The probabilities of one volume, indexed (class, slice, row, column)."""
         geometry = self.plan.geometry
         if not is_wider_than_field(volume.shape, geometry):
             return self._probabilities(volume, network, route)

@@ -90,7 +90,10 @@ def write_tables(folder: Path, rows: Sequence[Row], one_piece: Collection[str]) 
 
 
 def format_figure(figure: dict[str, float | None]) -> str:
-    return "n/a" if figure["mean"] is None else f"{figure['mean']:.1f} ± {figure['sd']:.1f}"
+    if figure["mean"] is None:
+        return "n/a"
+    digits = 3 if 0 < figure["mean"] < 0.5 else 1  # distances in OCT are micrometres
+    return f"{figure['mean']:.{digits}f} ± {figure['sd']:.{digits}f}"
 
 
 def overlap_warning(rows: Sequence[Row]) -> str:
@@ -107,12 +110,17 @@ def format_tables(metrics: dict[str, Any]) -> str:
     lines = []
     for data, tables in metrics["summary"].items():
         table = tables[AS_SEGMENTED]
-        cells = [[f"{data}, {table['mean']['cases']} cases", *HEADINGS.values(), "Missed"]]
+        cells = [[f"{data}, {table['mean']['cases']} cases", *HEADINGS.values(), "Missed", "Spurious"]]
         cells += [
-            [name, *(format_figure(figures[measure]) for measure in MEASURES), str(figures["missed"])]
+            [
+                name,
+                *(format_figure(figures[measure]) for measure in MEASURES),
+                str(figures["missed"]),
+                str(figures["spurious"]),
+            ]
             for name, figures in table_lines(table)
         ]
         width = max(len(line[0]) for line in cells)
-        lines += [line[0].ljust(width) + "".join(cell.rjust(14) for cell in line[1:]) for line in cells]
+        lines += [line[0].ljust(width) + "".join(cell.rjust(15) for cell in line[1:]) for line in cells]
         lines += filter(None, [overlap_warning([row for row in metrics["cases"] if row["data"] == data])])
     return "\n".join(lines)

@@ -110,6 +110,7 @@ class DomainPlan(Record):
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
         hounsfield: whether its scans are CT in Hounsfield units.
         window: the fixed range that is shown to the network. Without one, each volume is z-scored.
+        corrected: whether a target was fine-tuned on labels of its own.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
         histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
     """
@@ -120,6 +121,7 @@ class DomainPlan(Record):
     hounsfield: bool
     window: tuple[float, float] | None
     appearance: Appearance
+    corrected: bool = False
     marks: list[tuple[float, float, float, float]] = []
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
@@ -136,6 +138,7 @@ class LabelPlan(Record):
     Attributes:
         value: what masks hold for it.
         one_piece: whether it is one connected piece, so that masks keep only its largest component.
+        always_present: whether nearly every case has it, so that a mask without it is suspect.
         offset: from the centre of all structures to its own, in millimetres.
         spread: its voxels' standard deviation along each axis, in millimetres.
         volume: its median, in millilitres.
@@ -144,6 +147,7 @@ class LabelPlan(Record):
     name: str
     value: Annotated[int, Field(ge=1, le=65535)]
     one_piece: bool
+    always_present: bool = True
     offset: Vector
     spread: Size
     volume: PositiveFloat
@@ -207,12 +211,19 @@ class Plan(Record):
 
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
-        return self.model_copy(update={"domains": [d.model_copy(update={"route": 0}) for d in self.domains]})
+        domains = [domain.model_copy(update={"route": 0, "corrected": False}) for domain in self.domains]
+        return self.model_copy(update={"domains": domains})
+
+    def with_corrections(self, number: int) -> Plan:
+        target = self.target(number)
+        domains = [d.model_copy(update={"corrected": True}) if d is target else d for d in self.domains]
+        return self.model_copy(update={"domains": domains})
 
     def with_own_route(self, number: int, **network_args: Any) -> Plan:
-        """The plan once a target has the route of its number."""
+        """The plan once a target has a route of its own: the one it has, or the next."""
         target = self.target(number)
-        domains = [d.model_copy(update={"route": number}) if d is target else d for d in self.domains]
+        route = target.route or self.extra_routes + 1
+        domains = [d.model_copy(update={"route": route}) if d is target else d for d in self.domains]
         network = self.network.model_copy(update={"args": self.network.args | network_args})
         return self.model_copy(update={"domains": domains, "network": network})
 

@@ -21,7 +21,7 @@ from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 
 SOFT_TISSUE_WINDOW = (-125.0, 275.0)
-ONE_PIECE_CASES = 0.9
+NEARLY_ALL = 0.9  # of the cases
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,8 @@ def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey],
         name=structure.name,
         value=structure.values[0],
         # Fluid in OCT comes in any number of pockets, however few the training cases happen to show.
-        one_piece=plane != "bscan" and np.mean([example.one_piece for example in examples]).item() >= ONE_PIECE_CASES,
+        one_piece=plane != "bscan" and np.mean([example.one_piece for example in examples]).item() >= NEARLY_ALL,
+        always_present=plane != "bscan" and len(examples) >= NEARLY_ALL * len(scans),
         offset=rounded(along(plane, np.median([example.offset for example in examples], axis=0), signed=True)),
         spread=rounded(along(plane, np.median([example.spread for example in examples], axis=0))),
         volume=rounded([np.median([example.volume for example in examples])])[0],

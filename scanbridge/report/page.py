@@ -60,7 +60,7 @@ def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, A
 
 
 def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, Any]) -> dict[str, Any]:
-    _, cases = cases_to_score(domain, metrics["role"] == "source")
+    _, cases = cases_to_score(domain, domain in pipeline.study.sources)
     models = [model for model in MODELS if model in metrics]
     titles = {model: f"{model.capitalize()} adaptation" if len(models) > 1 else "Model" for model in models}
     folders = {titles[model]: mask_folder(pipeline, domain, model) for model in models}
@@ -71,6 +71,7 @@ def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, 
         "role": metrics["role"],
         "split": metrics["split"],
         "scores": scores,
+        "review": metrics.get("review", []),
         "case_dice": {title: _dice_by_case(s["cases"], one_piece) for title, s in scores.items()},
         "overlays": {case.name: _overlays(plan, domain, case, folders) for case in cases[:PICTURED_CASES]},
     }

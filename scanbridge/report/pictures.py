@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 
 import nibabel as nib
@@ -17,6 +18,7 @@ from scanbridge.io.reading import Scan
 from scanbridge.planning.plan import DomainPlan, Geometry
 
 SIDE = 320  # pixels along a picture's longer side
+PREVIEW_SLICES = 8
 FILL = 0.3  # opacity of a structure's inside
 
 
@@ -58,6 +60,18 @@ def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None
             tinted = picture * (1 - opacity) + opacity * colors.to_rgb(colour_of(int(channel)))
             picture = np.where((channels == channel)[..., None], tinted, picture)
     return Image.fromarray((255 * picture).round().astype(np.uint8))
+
+
+def preview(image: Scan, domain: DomainPlan, mask: np.ndarray, to_scale: bool) -> Image.Image:
+    """Slices spread over the mask's extent, or over an empty mask's scan, in rows."""
+    filled = np.flatnonzero(mask.any(axis=(1, 2))) if mask.any() else [0, len(mask) - 1]
+    places = np.linspace(filled[0] - 0.5, filled[-1] + 0.5, 2 * PREVIEW_SLICES + 1)[1::2]
+    tiles = [overlay(image, domain, index, mask, to_scale) for index in np.unique(places.round().astype(int))]
+    width, height, columns = *tiles[0].size, min(len(tiles), PREVIEW_SLICES // 2)
+    sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height))
+    for number, tile in enumerate(tiles):
+        sheet.paste(tile, (number % columns * width, number // columns * height))
+    return sheet
 
 
 def picture_url(picture: Image.Image) -> str:

@@ -15,7 +15,7 @@ from scanbridge.runs.request import Request
 
 WRITERS = {"heart": write_heart_dataset, "oct": write_retina_dataset}
 FIRST_FOLDER = {"heart": "mr_train", "oct": "RETOUCH-TrainingSet-Spectralis"}
-STEPS = {"heart": 1600, "oct": 1200}
+STEPS = {"heart": 1600, "oct": 1600}
 
 logger = logging.getLogger(__name__)
 

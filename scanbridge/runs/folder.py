@@ -24,6 +24,7 @@ class RunFolder:
         self.bundle = self.path / "bundle"
         self.cache = self.path / "cache"
         self.stages = self.path / "stages"
+        self.masks = self.path / "masks"
         self.scores = self.path / "scores"
 
     @contextmanager

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scanbridge.data.corrections import model_domain
 from scanbridge.data.study import Study
 from scanbridge.devices import choose_device
 from scanbridge.errors import UserError, suggestion
@@ -14,6 +16,7 @@ from scanbridge.runs.methods import Stage, stages_of
 from scanbridge.runs.request import Request
 from scanbridge.runs.workflow import Workflow
 
+FINE_TUNE = "fine-tune"
 # Ids that the command sets itself, and the option that reaches each.
 OWN_IDS = {
     **dict.fromkeys(("bundle_root", "output_dir", "cache_dir", "stage", "stage_dir"), "--out"),
@@ -22,7 +25,7 @@ OWN_IDS = {
     **dict.fromkeys(("plan", "plan_overrides"), "--plan"),
     **dict.fromkeys(("device", "device_name"), "--device"),
     **{"initial_bundle": "--from", "labels": "--labels", "test_cases": "--test-cases", "seed": "--seed"},
-    **{"network_name": "--network", "trust": "--trust"},
+    **{"network_name": "--network", "trust": "--trust", "route": "--target"},
 }
 
 
@@ -41,13 +44,25 @@ class Pipeline:
         self.preset = request.preset or ("gpu" if self.device.type == "cuda" else "cpu")
         labelled = request.command != "train-translator"
         self.study = Study(request.sources, request.targets, request.labels, request.test_cases, labelled)
-        self.stages = stages_of(request.command, request.method, self.preset, len(self.study.targets))
+        self.start = find_bundle(request.start, translator=not labelled) if request.start else None
+        if self.start and request.command == "train":
+            self._match_domains(Plan.of_bundle(self.start))
+        self.stages = stages_of(request.command, self.request.method, self.preset, len(self.study.targets))
         # The stage that starts the final model, to which --network, --plan and --from apply.
         self.main = [stage for stage in self.stages if stage.plans][-1]
-        self.start = find_bundle(request.start, translator=not labelled) if request.start else None
-        self.baseline = find_bundle(request.baseline) if request.baseline else None
+        self.baseline = find_bundle(request.baseline) if request.baseline else self.start if self.fine_tunes else None
         self.trust = request.trust or "." in (request.network or "")  # an import path that the user typed
         self.overrides = self._overrides_by_stage()
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.request.method == FINE_TUNE
+
+    def _match_domains(self, plan: Plan) -> None:
+        """Call the labelled folders what the model calls them. Labels of one of its targets mean fine-tuning."""
+        self.study = self.study.with_source_names([model_domain(domain, plan) for domain in self.study.sources])
+        if {domain.name for domain in self.study.domains} & {target.name for target in plan.targets}:
+            self.request = replace(self.request, method=FINE_TUNE)
 
     def _overrides_by_stage(self) -> dict[str, dict[str, Any]]:
         """MONAI ignores a misspelt id, so each is checked against the stages' configs."""
@@ -116,9 +131,11 @@ class Pipeline:
         request, plan = self.request, Plan.of_bundle(start)
         if request.plan or request.labels or request.network:
             raise UserError("--from keeps its model's plan, so --plan, --labels and --network cannot be given with it.")
+        if self.fine_tunes:
+            return plan
         if plan.extra_routes and not plan.is_translator and not any(stage.target for stage in self.stages):
             raise UserError(
                 f"{request.start}: is adapted, and training it further would undo that. "
-                "Use adapt --from with the same method, which adapts it again."
+                "Give labels of its target to fine-tune that, or use adapt --from, which adapts it again."
             )
         return self.workflow(self.main)["planner"].continuing(plan)  # type: ignore[no-any-return]

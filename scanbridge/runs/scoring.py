@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.study import image_item
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.inference.items import scoring_items
+from scanbridge.inference.review import read_review
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.splits import StoredSplits
@@ -37,16 +39,19 @@ def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
 def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
     """Segment each domain with the run's bundle, and each target also with the bundle from `before` adaptation."""
     folder, study = pipeline.folder, pipeline.study
-    domains = {}
+    plan, domains = Plan.of_bundle(folder.bundle), {}
     for domain in study.domains:
-        is_source = domain in study.sources
-        part, cases = cases_to_score(domain, is_source)
-        bundles = {"after": folder.bundle} if is_source or not before else {"before": before, "after": folder.bundle}
+        role = plan.domain(domain.name).role  # labelled data may be a target's corrections
+        part, cases = cases_to_score(domain, domain in study.sources)
+        bundles = (
+            {"before": before, "after": folder.bundle} if before and role == "target" else {"after": folder.bundle}
+        )
         try:
             scores = {model: _score(pipeline, domain, cases, model, bundle) for model, bundle in bundles.items()}
+            review = {"review": _segment_all(pipeline, domain, plan)} if domain in study.targets else {}
         except UserError as error:
             raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
-        domains[domain.name] = {"role": "source" if is_source else "target", "split": part} | scores
+        domains[domain.name] = {"role": role, "split": part} | scores | review
     record = folder.record() or {}
     metrics = {"format_version": FORMAT_VERSION, "method": pipeline.request.method, "steps": record["steps"]}
     write_json(folder.path / "metrics.json", metrics | {"domains": domains})
@@ -73,6 +78,16 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
     except UserError as error:
         raise UserError(f"{error}\nThe bundle is complete. Score it with scanbridge evaluate.") from error
     return read_json(folder.path / "metrics.json")
+
+
+def _segment_all(pipeline: Pipeline, target: Domain, plan: Plan) -> list[dict[str, Any]]:
+    """What `segment` would write for all of a target's scans. Returns them least confident first."""
+    folder = pipeline.folder
+    out = folder.masks / f"target-{pipeline.study.targets.index(target) + 1}"
+    items = [image_item(case, target.name) for case in target.cases]
+    values = {"items": items, "bundle_root": folder.bundle, "output_dir": out, "device": pipeline.device}
+    Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values).run()
+    return read_review(out)
 
 
 def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:

@@ -108,7 +108,8 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
 def _minutes(pipeline: Pipeline) -> float | None:
     request = pipeline.request
     unbudgeted = request.steps is None and request.minutes is None
-    return CPU_MINUTES if unbudgeted and pipeline.device.type == "cpu" else request.minutes
+    # A few cases are learned in a few hundred steps, and more would only memorise them.
+    return CPU_MINUTES if unbudgeted and pipeline.device.type == "cpu" and not pipeline.fine_tunes else request.minutes
 
 
 def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[str, int]:

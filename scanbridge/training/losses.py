@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 SMOOTH = 1e-5
+UNSURE = -1  # in a pseudo-label: the voxel enters no loss
 
 
 class DiceWeightedCELoss(nn.Module):
@@ -25,13 +26,14 @@ class DiceWeightedCELoss(nn.Module):
     def forward(self, logits: Tensor, label: Tensor) -> Tensor:
         """`logits` is (batch, classes, ...) and `label` (batch, 1, ...), with channel indices."""
         log_p = logits.float().contiguous().log_softmax(dim=1)
-        p, y = log_p.exp(), torch.zeros_like(log_p).scatter_(1, label.long(), 1.0)
+        known = (label != UNSURE).float()
+        p, y = log_p.exp() * known, torch.zeros_like(log_p).scatter_(1, label.long().clamp(min=0), known)
         pixels = (0, *range(2, y.ndim))
         counts = y.sum(pixels)
 
         dice = (2 * (p * y).sum(pixels) + SMOOTH) / (p.sum(pixels) + counts + SMOOTH)
-        class_weights = 1 - counts / counts.sum()
-        cross_entropy = -(class_weights * (y * log_p).sum(pixels)).sum() / counts.sum()
+        class_weights = 1 - counts / counts.sum().clamp(min=1)
+        cross_entropy = -(class_weights * (y * log_p).sum(pixels)).sum() / counts.sum().clamp(min=1)
         return 1 - dice.mean() + self.cross_entropy_weight * cross_entropy
 
 

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 from monai.inferers import Inferer
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from scanbridge.data.slabs import SlabSampler
+from scanbridge.networks import trained_part
 from scanbridge.training.losses import squared_weights
 from scanbridge.training.trainer import Losses, StepTrainer
 
 
 class SupervisedStepTrainer(StepTrainer):
-    """Minimises `loss_function` plus `l2` times the squared weights."""
+    """Minimises `loss_function` plus `l2` times the squared weights, along one of the network's routes."""
 
     def __init__(
         self,
@@ -27,20 +28,29 @@ class SupervisedStepTrainer(StepTrainer):
         optimizer: Optimizer,
         lr_scheduler: LRScheduler,
         l2: float = 0.0,
+        route: int = 0,
         **trainer_args: Any,
     ) -> None:
         self.network, self.sampler, self.inferer, self.loss_function = network, sampler, inferer, loss_function
-        self.optimizer, self.lr_scheduler, self.l2 = optimizer, lr_scheduler, l2
+        self.optimizer, self.lr_scheduler, self.l2, self.route = optimizer, lr_scheduler, l2, route
         super().__init__(**trainer_args)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         batch = self.sampler.batch(random, self.state.device)
-        with self.autocast():
-            logits = self.inferer(batch["image"], self.network.train())
-        loss = self.loss_function(logits, batch["label"])
-        self.descend(self.optimizer, loss + self.l2 * squared_weights(self.network) if self.l2 else loss)
-        self.lr_scheduler.step()
+        loss = self.loss_function(self.logits(batch["image"]), batch["label"])
+        self.learn(loss)
         return {"loss": loss}
+
+    def logits(self, slabs: Tensor) -> Tensor:
+        self.network.eval()  # what other routes share keeps its norm statistics
+        trained_part(self.network, self.route).train()
+        with self.autocast():
+            return self.inferer(slabs, self.network, self.route)  # type: ignore[no-any-return]
+
+    def learn(self, loss: Tensor) -> None:
+        penalty = self.l2 * squared_weights(trained_part(self.network, self.route)) if self.l2 else 0
+        self.descend(self.optimizer, loss + penalty)
+        self.lr_scheduler.step()
 
     def stateful(self) -> dict[str, Any]:
         return {"network": self.network, "optimizer": self.optimizer, "lr_scheduler": self.lr_scheduler}

@@ -14,8 +14,7 @@ class RandSlabAffined(RandomizableTransform):
     """Cut a randomly rotated, zoomed and sheared patch from the middle of each slab in a batch.
 
     The whole batch is warped in one call on its own device, which is several times faster than `RandAffined` on each
-    sample. `image` is (batch, slices, rows, columns), and `label`, if present, has one channel. Each range is the
-    most either way.
+    sample. `image` is (batch, slices, rows, columns), and so is `label`, if present. Each range is the most either way.
 
     Args:
         rotate: in degrees.

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import nibabel as nib
@@ -10,7 +10,9 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 from torch.nn import functional as F
 
-from scanbridge.planning.plan import Plan
+from scanbridge.planning.plan import Geometry, Plan
+
+Resize = Callable[[torch.Tensor, Sequence[int]], torch.Tensor]
 
 
 class RestoreGridd(Transform):
@@ -25,12 +27,17 @@ class RestoreGridd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         meta = data["image"].meta
-        affine = np.asarray(meta["original_affine"])
-        back = self.geometry.turn(affine, back=True)
-        size = [int(meta["spatial_shape"][int(axis)]) for axis in back[:, 0]]
-        mask = likeliest_classes(torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).float().cpu(), size)
-        voxels = nib.orientations.apply_orientation(mask.numpy(), back).copy(order="K")
-        return {**data, "pred": MetaTensor(voxels[None], meta=meta | {"affine": torch.from_numpy(affine.copy())})}
+        probabilities = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).float().cpu()
+        voxels = on_input_grid(probabilities, meta, self.geometry, likeliest_classes)
+        affine = torch.from_numpy(np.array(meta["original_affine"]))
+        return {**data, "pred": MetaTensor(voxels[None], meta=meta | {"affine": affine})}
+
+
+def on_input_grid(values: torch.Tensor, meta: Mapping[str, Any], geometry: Geometry, resize: Resize) -> np.ndarray:
+    """Bring channels on the plan's grid to one volume with the input's size and axes."""
+    back = geometry.turn(np.asarray(meta["original_affine"]), back=True)
+    resized = resize(values, [int(meta["spatial_shape"][int(axis)]) for axis in back[:, 0]])
+    return np.asarray(nib.orientations.apply_orientation(resized.numpy(), back).copy(order="K"))
 
 
 def likeliest_classes(probabilities: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
@@ -38,15 +45,25 @@ def likeliest_classes(probabilities: torch.Tensor, size: Sequence[int]) -> torch
 
     A structure can win only beside a voxel where it beats the background, so only the box around those is resized.
     """
-    across, down, along = (_linear_weights(old, new) for old, new in zip(probabilities.shape[1:], size, strict=True))
+    down, along = (_linear_weights(old, new) for old, new in zip(probabilities.shape[2:], size[1:], strict=True))
     mask = torch.zeros(tuple(size), dtype=torch.uint8)
-    for index, weights in enumerate(across):
-        near = _span(weights)
-        plane = (probabilities[:, near] * weights[near, None, None]).sum(dim=1)
+    for index, plane in enumerate(_planes(probabilities, size[0])):
         contested = (plane[1:] > plane[0]).any(dim=0).float()
         rows, columns = _span(down @ contested.sum(dim=1)), _span(along @ contested.sum(dim=0))
         mask[index, rows, columns] = (down[rows] @ plane @ along[columns].T).max(dim=0).indices
     return mask
+
+
+def in_percent(shares: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """One channel from 0 to 1, resized trilinearly, as bytes from 0 to 100."""
+    planes = (F.interpolate(plane[None], tuple(size[1:]), mode="bilinear") for plane in _planes(shares, size[0]))
+    return torch.cat([(100 * plane[0]).round().byte() for plane in planes])
+
+
+def _planes(values: torch.Tensor, slices: int) -> Iterator[torch.Tensor]:
+    for weights in _linear_weights(values.shape[1], slices):
+        near = _span(weights)
+        yield (values[:, near] * weights[near, None, None]).sum(dim=1)
 
 
 def _linear_weights(old: int, new: int) -> torch.Tensor:

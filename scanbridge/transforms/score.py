@@ -20,4 +20,5 @@ class ScoreMaskd(Transform):
         if not data.get("label"):
             return {**data, "scores": []}
         pred = data["pred"]
-        return {**data, "scores": score_case(Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy()), data, self.names)}
+        rows = score_case(Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy()), data, self.names)
+        return {**data, "scores": [row | {"confidence": data.get("confidence")} for row in rows]}

@@ -23,6 +23,11 @@ def test_a_border_is_found_and_filled_but_bright_tissue_is_not():
     np.testing.assert_array_equal(clean[:140], image[:140])
 
 
+def test_strong_speckle_is_no_mark():
+    random = np.random.default_rng(0)
+    assert find_marks([bscan(random).clip(max=0.4) * random.gamma(3, 1 / 3, (200, 300)) for _ in range(10)]) == []
+
+
 def test_a_recurring_mark_is_found_and_anatomy_is_not():
     random = np.random.default_rng(0)
     images = [bscan(random) for _ in range(10)]

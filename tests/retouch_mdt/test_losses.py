@@ -16,7 +16,7 @@ EVERYWHERE = torch.ones(1, 1, 1, 2)
 
 def test_the_gram_loss_matches_a_value_worked_by_hand():
     # G = [[1 + 4, 3 + 0], [3 + 0, 9 + 0]] / 2
-    assert gram_matrices(FEATURES, EVERYWHERE).flatten().tolist() == [2.5, 1.5, 1.5, 4.5]
+    assert gram_matrices(FEATURES, EVERYWHERE).flatten().tolist() == pytest.approx([2.5, 1.5, 1.5, 4.5])
     identity = torch.eye(2).view(1, 1, 2, 2)
     first, second = (1.5**2 + 1.5**2 + 1.5**2 + 3.5**2) / 4, (1 + 0 + 0 + 1) / 4
     loss = DomainLoss(["a", "b"])({"a": FEATURES, "b": 0 * FEATURES}, EVERYWHERE, {"a": identity, "b": identity})

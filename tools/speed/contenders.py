@@ -86,6 +86,7 @@ def translator_steps(sources: list[str], work: str, plain: bool = False) -> floa
     ids: dict[str, Any] = {"reference_batches": 2}
     if plain:
         ids["train#trainer#_target_"] = "speed.plain.PlainMDTTrainer"
+        ids["domain_loss#_target_"] = "speed.plain.PlainDomainLoss"
     return _steps_a_second(
         _workflow("retouch_mdt_net", ["train"], 6, work, ids, dataset_dir=sources)["train#trainer"], 6
     )

@@ -10,8 +10,10 @@ import torch
 from monai import transforms as T
 from monai.data import CacheDataset, DataLoader
 from monai.engines import SupervisedTrainer
+from torch.nn import functional as F
 
 from mmwhs_pnp.adversarial import AdversarialDamTrainer
+from retouch_mdt.losses import DomainLoss, Features, Grams
 from retouch_mdt.trainer import MDTTrainer
 from scanbridge.data.slabs import CANVAS
 from scanbridge.networks import build_network
@@ -76,6 +78,19 @@ class PlainAdversarialTrainer(AdversarialDamTrainer):
             losses |= self._update_dam(self._views(self.target, self.route, number))
             self._update_average(number // self.critic_updates)
         return losses
+
+
+class PlainDomainLoss(DomainLoss):
+    """Gram matrices as one weighted product over all pixels for each region."""
+
+    def grams(self, features: Features, masks: torch.Tensor) -> Grams:
+        result = {}
+        for layer in self.layers:
+            weights = F.adaptive_avg_pool2d(masks, features[layer].shape[2:]).flatten(2)
+            weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)
+            pixels = features[layer].flatten(2).mT
+            result[layer] = torch.stack([(pixels * w[..., None]).mT @ pixels for w in weights.unbind(1)], dim=1)
+        return result
 
 
 class PlainMDTTrainer(MDTTrainer):

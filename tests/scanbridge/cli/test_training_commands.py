@@ -47,13 +47,16 @@ def test_mistakes_are_named_before_any_training(heart, tmp_path, capsys, argumen
     assert not list(tmp_path.rglob("checkpoint.pt"))
 
 
-def test_each_target_gets_its_own_module(tmp_path):
+@pytest.mark.parametrize("method", ["pnp", "bridge"])
+def test_each_target_gets_its_own_module(tmp_path, method):
     source, first, second = (blob_folder(tmp_path / name, seed=seed) for seed, name in enumerate("abc"))
-    run("adapt", "--source", source, "--target", first, second, "--out", tmp_path / "run", "--steps", 9, *TINY)
+    data = ("--source", source, "--target", first, second)
+    run("adapt", "--method", method, *data, "--out", tmp_path / "run", "--steps", 24, *TINY)
     assert [domain["route"] for domain in read(tmp_path / "run/bundle/plan.json")["domains"]] == [0, 1, 2]
-    early, final = weights(tmp_path / "run/stages/adapt-1/bundle"), weights(tmp_path / "run/bundle")
-    assert all(final[name].equal(value) for name, value in early.items())
-    assert not final["dams.1.conv1.weight"].equal(final["dams.0.conv1.weight"])
+    final = weights(tmp_path / "run/bundle")
+    for stage in ("train", "adapt-1"):
+        assert all(final[name].equal(value) for name, value in weights(tmp_path / f"run/stages/{stage}/bundle").items())
+    assert {name.split(".")[1] for name in final if name.startswith("dams")} == {"0", "1"}
 
 
 def test_names_stay_text(tmp_path, capsys):

@@ -9,9 +9,10 @@ from filelock import FileLock
 from helpers import TINY, adapt_arguments, blob_folder, failure, read, run, same_weights, weights
 
 
-def wide_target(heart, out):
+def wide_target(heart, out, method):
     """CT to MR, so that the located fields are part of what must resume."""
     data = ("--source", heart / "ct_train", "--target", heart / "mr_train")
+    data += ("--method", method)
     return ("adapt", *data, "--out", out, *TINY, "checkpoint_seconds=0", "train.steps=40", "adapt.steps=40")
 
 
@@ -27,23 +28,25 @@ def kill_after(arguments, checkpoint, step):
     assert torch.load(checkpoint, weights_only=True)["step"] < 40
 
 
-def test_a_killed_run_resumes_to_the_same_weights(heart, tmp_path):
+@pytest.mark.parametrize("method", ["pnp", "bridge"])
+def test_a_killed_run_resumes_to_the_same_weights(heart, tmp_path, method):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    run(*wide_target(heart, whole))
+    run(*wide_target(heart, whole, method))
     for stage in ("train", "adapt-1"):
-        kill_after(wide_target(heart, broken), broken / "stages" / stage / "checkpoint.pt", 9)
+        kill_after(wide_target(heart, broken, method), broken / "stages" / stage / "checkpoint.pt", 9)
         assert not (broken / "bundle").exists()
-    run(*wide_target(heart, broken))
+    run(*wide_target(heart, broken, method))
     assert same_weights(weights(whole / "bundle"), weights(broken / "bundle"))
     assert read(whole / "stages/adapt-1/history.json") == read(broken / "stages/adapt-1/history.json")
 
 
-def test_target_labels_change_nothing(heart, tmp_path):
+@pytest.mark.parametrize("method", ["pnp", "bridge"])
+def test_target_labels_change_nothing(heart, tmp_path, method):
     data = shutil.copytree(heart, tmp_path / "data")
     for label in (data / "mr_train").glob("*_label.nii.gz"):
         label.unlink()
     for folder, out in ((heart, "with"), (data, "without")):
-        run(*wide_target(folder, tmp_path / out), "train.steps=6", "adapt.steps=12")
+        run(*wide_target(folder, tmp_path / out, method), "train.steps=6", "adapt.steps=12")
     assert same_weights(weights(tmp_path / "with/bundle"), weights(tmp_path / "without/bundle"))
     assert read(tmp_path / "with/bundle/plan.json") == read(tmp_path / "without/bundle/plan.json")
     assert read(tmp_path / "without/metrics.json")["domains"]["mr"]["after"] is None
@@ -74,7 +77,7 @@ def test_changed_data_is_refused(tmp_path, capsys):
 @pytest.mark.slow
 def test_minutes_become_steps_once(tmp_path):
     data = ("--source", blob_folder(tmp_path / "a"), "--target", blob_folder(tmp_path / "b", seed=1))
-    command = ("adapt", *data, "--out", tmp_path / "run", "--minutes", 0.5, *TINY, "warmup_steps=25")
+    command = ("adapt", "--method", "pnp", *data, "--out", tmp_path / "run", "--minutes", 0.5, *TINY, "warmup_steps=25")
     run(*command)
     steps, first = read(tmp_path / "run/run.json")["steps"], weights(tmp_path / "run/bundle")
     run(*command)
@@ -92,7 +95,7 @@ def test_from_starts_at_the_models_weights(heart, adapted, tmp_path, capsys):
 
 def test_an_adapted_model_goes_on_without_its_stale_module_and_with_new_targets(heart, adapted, tmp_path):
     data = ("--source", heart / "mr_train", "--target", f"new={heart / 'ct_train'}")
-    run("adapt", "--from", adapted, *data, "--out", tmp_path, "--steps", 4, "--set", "depth=rm4")
+    run("adapt", "--method", "pnp", "--from", adapted, *data, "--out", tmp_path, "--steps", 4, "--set", "depth=rm4")
     assert not any(name.startswith("dams") for name in weights(tmp_path / "stages/train/bundle"))
     assert [(d["name"], d["route"]) for d in read(tmp_path / "bundle/plan.json")["domains"]] == [("mr", 0), ("new", 1)]
 

@@ -1,0 +1,45 @@
+"""Labels that arrive later: corrected cases of a model's target, to fine-tune on."""
+
+from __future__ import annotations
+
+from scanbridge.data.dataset import Domain
+from scanbridge.data.structures import label_fields
+from scanbridge.data.study import Item, Study, image_item
+from scanbridge.errors import UserError
+from scanbridge.io.reading import read_image
+from scanbridge.planning.appearance import recognise
+from scanbridge.planning.plan import Plan
+
+
+def model_domain(domain: Domain, plan: Plan) -> str:
+    """Which of a model's domains a folder holds: the one of its name, or else the one that all its scans look like."""
+    if domain.name in plan.domain_choices[1:]:
+        return domain.name
+    # Each counts as a rival even where they share a route, since the answer decides which route is trained.
+    rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
+    try:
+        names = {recognise(read_image(case.image).voxels, rivals, case.image).name for case in domain.cases}
+    except UserError as error:
+        if "--domain" not in str(error):
+            raise
+        names = set()
+    if len(names) != 1:
+        known = ", ".join(planned.name for planned in plan.domains)
+        raise UserError(f"{domain.folder}: is not clearly one of the model's domains ({known}). Give it as NAME=PATH.")
+    return names.pop()
+
+
+def corrected_target(study: Study, plan: Plan) -> int:
+    """The number of the model's one target among the labelled data."""
+    given = {domain.name for domain in study.sources}
+    numbers = [number for number, target in enumerate(plan.targets, start=1) if target.name in given]
+    if len(numbers) != 1:
+        known = ", ".join(target.name for target in plan.targets)
+        raise UserError(f"Fine-tuning takes the labels of one target at a time ({known}). Give it as NAME=PATH.")
+    return numbers[0]
+
+
+def corrected_items(study: Study, plan: Plan, target: int) -> list[Item]:
+    domain = next(domain for domain in study.sources if domain.name == plan.target(target).name)
+    fields = label_fields(domain, plan.structures)
+    return [image_item(case, domain.name) | {"label": case.label} | fields for case in study.training_cases(domain)]

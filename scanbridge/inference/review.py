@@ -1,0 +1,111 @@
+"""What a person needs in order to check a folder of masks: a ranked list, previews and uncertainty maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine, Events
+
+from scanbridge.data.study import Item
+from scanbridge.files import PathLike, atomic, check_format, read_json, write_csv, write_json
+from scanbridge.io.formats import is_picture
+from scanbridge.io.outputs import note_written, require_writable
+from scanbridge.io.reading import Scan, read_image
+from scanbridge.io.writing import output_path, write_like
+from scanbridge.planning.plan import Plan
+from scanbridge.report import pictures
+from scanbridge.transforms.restore import in_percent, on_input_grid
+
+FORMAT_VERSION = 1
+REVIEW = "review.json"
+
+
+class ReviewFiles:
+    """Beside the masks: `review.csv` and `.json`, least confident case first, `previews/`, and `uncertainty/`.
+
+    Cases that an earlier command segmented into the same folder stay in the list.
+
+    Args:
+        previews, uncertainty: whether to write those.
+    """
+
+    def __init__(
+        self, items: Sequence[Item], output_dir: PathLike, plan: Plan, previews: bool = True, uncertainty: bool = False
+    ) -> None:
+        self.items, self.folder, self.plan = items, Path(output_dir), plan
+        self.previews, self.uncertainty = previews, uncertainty
+        self.tables = [self.folder / REVIEW, self.folder / "review.csv"]
+        self.cases: dict[str, dict[str, Any]] = {}
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
+        engine.add_event_handler(Events.COMPLETED, self._write)
+
+    def _preview_path(self, case: str) -> Path:
+        return self.folder / "previews" / f"{case}.png"
+
+    def _map_path(self, case: str, image: Path) -> Path:
+        return output_path(self.folder / "uncertainty", case, image)
+
+    def _start(self) -> None:
+        paths = [self._preview_path(item["case"]) for item in self.items if self.previews]
+        paths += [self._map_path(item["case"], item["image"]) for item in self.items if self.uncertainty]
+        require_writable(self.folder, [*self.tables, *paths], [item["image"] for item in self.items])
+        self.cases = {case["case"]: case for case in read_review(self.folder)}
+
+    def _add(self, engine: Engine) -> None:
+        item = engine.state.output
+        if not isinstance(item, dict):
+            return
+        case, source = item["case"], Path(item["image"].meta["filename_or_obj"])
+        mask = Scan(item["pred"].as_tensor()[0].numpy(), item["pred"].affine.numpy())
+        has_size = self.plan.geometry.unit == "mm"
+        voxel = abs(np.linalg.det(mask.affine[:3, :3])) / 1000
+        volumes = {
+            label.name: float(f"{voxel * np.count_nonzero(mask.voxels == channel):.5g}") if has_size else None
+            for channel, label in enumerate(self.plan.labels, start=1)
+        }
+        self.cases[case] = {key: item[key] for key in ("case", "domain", "confidence", "unfamiliar")} | {"ml": volumes}
+        if self.previews:
+            self._write_preview(case, source, mask, item["domain"])
+        if self.uncertainty:
+            voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
+            write_like(Scan(voxels, mask.affine), source, self._map_path(case, source))
+            note_written(self.folder, self._map_path(case, source))
+
+    def _write_preview(self, case: str, source: Path, mask: Scan, domain: str) -> None:
+        geometry = self.plan.geometry
+        image, channels = (pictures.in_slices(scan, geometry) for scan in (read_image(source), mask))
+        to_scale = geometry.plane != "bscan" or is_picture(source)
+        with atomic(self._preview_path(case)) as scratch:
+            pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)
+        note_written(self.folder, self._preview_path(case))
+
+    def _write(self) -> None:
+        if not self.cases:
+            return
+        cases = sorted(self.cases.values(), key=lambda case: case["confidence"])
+        write_json(self.tables[0], {"format_version": FORMAT_VERSION, "cases": cases})
+        names = [label.name for label in self.plan.labels]
+        write_csv(
+            self.tables[1],
+            [
+                {key: value for key, value in case.items() if key != "ml"}
+                | {f"{name} (ml)": case["ml"].get(name) for name in names}
+                for case in cases
+            ],
+        )
+        note_written(self.folder, *self.tables)
+
+
+def read_review(folder: Path) -> list[dict[str, Any]]:
+    """A mask folder's cases, least confident first."""
+    if not (folder / REVIEW).is_file():
+        return []
+    content = read_json(folder / REVIEW)
+    check_format(folder / REVIEW, content, FORMAT_VERSION)
+    return list(content["cases"])

@@ -1,0 +1,87 @@
+"""Turning a model's guesses on unlabelled scans into labels that are better than those guesses.
+
+A network that was taught to ignore appearance finds a structure roughly, and spills into whatever lies beside it. But
+within one domain a structure does have a brightness of its own, which the guesses themselves reveal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from scanbridge.metrics.components import bounding_box, largest_component
+from scanbridge.planning.plan import LabelPlan
+from scanbridge.training.losses import UNSURE
+
+IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
+RING = 2  # pixels around a structure that show its surroundings, and by which it may grow
+BINS = 32
+RAREST = 2e-3  # added to each bin's share, so that a brightness is never impossible
+SUREST = 1e-4  # added to probabilities, which bounds the network's say
+# Robust standard deviations from a structure's brightness in the whole domain, beyond which a voxel is not of it.
+OUTLIER = 3.0
+
+
+class Guess(NamedTuple):
+    """A scan on the plan's grid, the network's likeliest channel at each voxel, and all its probabilities."""
+
+    image: np.ndarray
+    mask: np.ndarray
+    probabilities: np.ndarray
+
+
+def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[tuple[float, float]]:
+    """Where each structure's brightness lies, over all scans, since in one of them most of a guess may be wrong."""
+    ranges = []
+    for channel in range(1, structures + 1):
+        values = np.concatenate([guess.image[guess.mask == channel] for guess in guesses])
+        middle = np.median(values) if values.size else 0.0
+        spread = 1.4826 * np.median(np.abs(values - middle)) if values.size else 0.0
+        ranges.append((float(middle - OUTLIER * spread), float(middle + OUTLIER * spread)))
+    return ranges
+
+
+def pseudo_label(
+    guess: Guess, labels: Sequence[LabelPlan], ranges: Sequence[tuple[float, float]], trust: float, margin: float
+) -> np.ndarray:
+    """Channel indices, and `UNSURE` where the evidence is weak.
+
+    Args:
+        trust: the weight of the network's log-odds beside those of the brightness.
+        margin: the log-odds that a voxel needs, either way, to be labelled.
+    """
+    best = np.full(guess.mask.shape, -np.inf, dtype=np.float32)
+    result = np.zeros(guess.mask.shape, dtype=np.int16)
+    for channel, (label, (low, high)) in enumerate(zip(labels, ranges, strict=True), start=1):
+        guessed = guess.mask == channel
+        if not guessed.any():
+            continue
+        box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
+        image = guess.image[box]
+        inside = guessed[box] & ndimage.binary_fill_holes(guessed[box] & (low <= image) & (image <= high), IN_SLICE)
+        inside = largest_component(inside) if label.one_piece else inside
+        odds = _log_odds(image, inside, guess.probabilities[channel][box].astype(np.float32), trust)
+        # Vessels and the like inside a structure belong to it.
+        odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
+        result[box][odds > np.maximum(best[box], 0)] = channel
+        best[box] = np.maximum(best[box], odds)
+    result[np.abs(best) < margin] = UNSURE
+    return result
+
+
+def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, trust: float) -> np.ndarray:
+    """Bayes' rule near a structure, from this scan's histograms of its core and of the ring around it."""
+    near = ndimage.binary_dilation(inside, IN_SLICE, RING)
+    core = ndimage.binary_erosion(inside, IN_SLICE)
+    bins = np.digitize(image, np.linspace(image.min(), image.max(), BINS + 1)[1:-1])
+
+    def histogram(region: np.ndarray) -> np.ndarray:
+        shares = np.bincount(bins[region], minlength=BINS) / max(1, region.sum())
+        return np.asarray(ndimage.gaussian_filter1d(shares, 1) + RAREST)
+
+    brightness = np.log(histogram(core if core.any() else inside) / histogram(near & ~inside))[bins]
+    network = np.log((probability + SUREST) / (1 - probability + SUREST))
+    return np.where(near, trust * network + brightness, -np.inf)
