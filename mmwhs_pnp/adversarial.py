@@ -74,6 +74,7 @@ class AdversarialDamTrainer(StepTrainer):
         self.warmup_steps, self.critic_updates = warmup_steps, critic_updates
         self.source_bank = ViewBank(lambda number: self._views(source, 0, number), batch_reuse)
         self.target_bank = ViewBank(lambda number: self._views(target, route, number), batch_reuse)
+        self.banked_centres: dict[int, list[float]] = {}
 
         self.dam_optimizer = dam_optimizer(list(self.dam.parameters()))
         self.critic_optimizer = critic_optimizer(list(self.all_critics.parameters()))
@@ -86,6 +87,8 @@ class AdversarialDamTrainer(StepTrainer):
         joint_steps, since_joint = divmod(number - self.warmup_steps, self.critic_updates)
         joint = joint_steps > 0 and since_joint == 0
 
+        if self.banked_centres != self.target.centres:  # the field was located again
+            self.target_bank.views, self.banked_centres = {}, dict(self.target.centres)
         source_views = self.source_bank.draw(number, random)
         self.dam.train(joint)  # batch statistics in its own step only
         if joint:

@@ -6,6 +6,7 @@ Images run from 0 to 1.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -25,7 +26,7 @@ LARGEST_MARK = 0.1  # as a share of the image. Anything larger is anatomy that h
 def saturated_border(image: np.ndarray) -> np.ndarray:
     """Saturated areas that lie along an edge, as left by aligning B-scans."""
     bright = image >= SATURATED
-    edges = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
+    edges: tuple[Any, ...] = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
     if not any(bright[edge].any() for edge in edges):
         return np.zeros_like(bright)
     pieces, count = ndimage.label(bright)

@@ -21,7 +21,7 @@ def gram_matrices(features: Tensor, masks: Tensor) -> Tensor:
 
     `features` is (sample, channel, row, column), and `masks` is (sample, region, row, column) at any resolution.
     """
-    weights = F.adaptive_avg_pool2d(masks, features.shape[2:]).flatten(2)
+    weights = F.adaptive_avg_pool2d(masks, (features.shape[2], features.shape[3])).flatten(2)
     weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)
     pixels = features.float().flatten(2).transpose(1, 2)
     with torch.autocast(features.device.type, enabled=False):

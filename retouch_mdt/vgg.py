@@ -77,7 +77,7 @@ class VGGFeatures(nn.Module):
                 raise UserError(f"{self.name} has no layer {name!r}. {suggestion(name, self.layers)}")
         mean, spread = (image.new_tensor(values).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
         x = ((image - mean) / spread).contiguous(memory_format=torch.channels_last)
-        features = {}
+        features: dict[str, Tensor] = {}
         for name, layer in self.layers.items():
             if len(features) == len(set(wanted)):
                 break

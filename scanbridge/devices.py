@@ -17,3 +17,10 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UserError(f"--device: {str(name)!r} is not available here. Use cpu, or a GPU such as cuda:0.") from error
     return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it computes in bfloat16 natively. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -16,3 +16,8 @@ def installed_bundle(name: str) -> Path:
     if name not in bundles:
         raise UserError(f"No bundle called {name!r} is installed. {suggestion(name, bundles)}")
     return bundles[name]
+
+
+def pretrained_bundles() -> dict[str, Path]:
+    """The finished models that come with the package, by name."""
+    return {plan.parent.name: plan.parent for plan in sorted(BUNDLES.glob("pretrained/*/plan.json"))}

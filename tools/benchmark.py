@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 from speed import inputs
 from speed.processes import Sample, contender, scanbridge, side_by_side, timed
 
+METHODS = ("bridge", "pnp")
+
 
 class Row(NamedTuple):
     work: str
@@ -57,14 +59,16 @@ class Benchmark:
         return self.data / "abdomen/mr", self.data / "abdomen/ct", self.work
 
     def supervised(self) -> Iterator[Row]:
-        measures = (contender("supervised_slabs", *self.mr_to_ct, stock) for stock in (False, True))
-        ours, stock = side_by_side(self.repeats, *measures)
-        yield faster("Supervised training", "slabs/s", ours, stock, "stock MONAI", 1.5)
+        for method in METHODS:
+            measures = (contender("supervised_slabs", *self.mr_to_ct, method, stock) for stock in (False, True))
+            ours, stock = side_by_side(self.repeats, *measures)
+            yield faster(f"Supervised training, `{method}`", "slabs/s", ours, stock, "stock MONAI", 1.5)
 
     def overhead(self) -> Iterator[Row]:
-        (ours,) = side_by_side(self.repeats, contender("share_outside_network", *self.mr_to_ct))
-        share = f"{ours.figure:.1%}"
-        yield Row("Share outside the network", f"{ours.gigabytes:.2f} GB", "", share, "under 15%", ours.figure < 0.15)
+        for method in METHODS:
+            (ours,) = side_by_side(self.repeats, contender("share_outside_network", *self.mr_to_ct, method))
+            work, share = f"Share outside the network, `{method}`", ours.figure
+            yield Row(work, f"{ours.gigabytes:.2f} GB", "", f"{share:.1%}", "under 15%", share < 0.15)
 
     def adversarial(self) -> Iterator[Row]:
         for ratio in (20, 1):
@@ -122,7 +126,8 @@ class Benchmark:
     def cases(self) -> Iterator[Row]:
         source, target, work = self.mr_to_ct
         sources = (apart(inputs.many_cases, source, work / "tenfold/mr", 10), source)
-        many, few = side_by_side(self.repeats, *(contender("supervised_slabs", s, target, work) for s in sources))
+        measures = (contender("supervised_slabs", source, target, work, "bridge") for source in sources)
+        many, few = side_by_side(self.repeats, *measures)
         memory, speed = many.gigabytes / few.gigabytes, many.figure / few.figure
         yield Row(
             "Training on ten times the cases",

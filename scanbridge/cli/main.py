@@ -53,6 +53,7 @@ def program() -> NoReturn:
     """`main` as a process of its own."""
     # Importing PyTorch and MONAI makes a million objects. Scanning them, then and at exit, would take two seconds.
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from scanbridge import __version__
 
 DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
-MODEL = "a run or a bundle folder"
+MODEL = "a run, a bundle folder or a pretrained model's name"
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +38,26 @@ class Volume:
     points: dict[int, np.ndarray] = field(default_factory=dict)
     centre: np.ndarray | None = None
 
-    # Mapped anew at each use, since a map holds a file open and there may be thousands of pictures.
     @property
     def image(self) -> np.ndarray:
-        return np.asarray(np.load(self.image_file, mmap_mode="r"))
+        return _mapped(self.image_file)
 
     @property
     def label(self) -> np.ndarray | None:
-        return np.asarray(np.load(self.label_file, mmap_mode="r")) if self.label_file else None
+        return _mapped(self.label_file) if self.label_file else None
+
+
+def _mapped(file: Path) -> np.ndarray:
+    """Mapped anew at each use, since a map holds a file open and there may be thousands of pictures."""
+    dtype, offset, shape = _header(file)
+    return np.asarray(np.memmap(str(file), dtype, "r", offset, shape))
+
+
+@cache
+def _header(file: Path) -> tuple[np.dtype, int, tuple[int, ...]]:
+    """Parsing it takes longer than cutting a slab. A file is named after its content, so it never changes."""
+    voxels = np.load(file, mmap_mode="r")
+    return voxels.dtype, voxels.offset, voxels.shape
 
 
 def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray | None]:

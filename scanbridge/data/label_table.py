@@ -64,5 +64,5 @@ def _value_and_name(key: str, entry: Any, path: Path) -> tuple[int, str]:
         entry = int(entry)
     for value, name in ((key, entry), (entry, key)):
         if str(value).strip().isdecimal() and isinstance(name, str) and name.strip():
-            return int(value), name.strip()
+            return int(value), " ".join(name.split())
     raise UserError(f"{path}: the label {key!r}: {entry!r} is not one name with one whole value. Correct it.")

@@ -37,6 +37,7 @@ class Study:
         labels: the structures to segment, by name or value, or `["all"]`.
         test_cases: case names to hold out.
         labelled: False for a translator, which needs no labels, and sets aside a share of every domain to be scored.
+        validates: whether a share of the labelled cases is set aside to validate on.
     """
 
     def __init__(
@@ -46,17 +47,18 @@ class Study:
         labels: Sequence[str | int] | str | None = None,
         test_cases: Sequence[str] | str | None = None,
         labelled: bool = True,
+        validates: bool = True,
     ) -> None:
-        self.labelled = labelled
+        self.labelled, self.validates = labelled, validates
         self._sources, self._targets = sources, targets
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
         self.test_cases = [test_cases] if isinstance(test_cases, str) else [str(name) for name in test_cases or ()]
 
     def with_labels(self, labels: Sequence[str]) -> Study:
-        return Study(self._sources, self._targets, labels, self.test_cases, self.labelled)
+        return Study(self._sources, self._targets, labels, self.test_cases, self.labelled, self.validates)
 
-    def with_source_names(self, names: Sequence[str]) -> Study:
-        study = Study(self._sources, self._targets, self.labels, self.test_cases, self.labelled)
+    def with_source_names(self, names: Sequence[str], validates: bool) -> Study:
+        study = Study(self._sources, self._targets, self.labels, self.test_cases, self.labelled, validates)
         study.sources = [replace(domain, name=name) for domain, name in zip(self.sources, names, strict=True)]
         return study
 
@@ -103,7 +105,9 @@ class Study:
         """The names of a domain's validation cases."""
         if not self.labelled:
             return validation_names(domain, TRANSLATOR_VALIDATION_SHARE)
-        return validation_names(_original_of(domain, self.sources) or domain) if domain in self.sources else set()
+        if not self.validates or domain not in self.sources:
+            return set()
+        return validation_names(_original_of(domain, self.sources) or domain)
 
     def training_cases(self, domain: Domain) -> list[Case]:
         set_aside = self.set_aside(domain)

@@ -14,6 +14,7 @@ from scanbridge.planning.plan import LabelPlan
 # A scan is unfamiliar when what was found in it is less sure than this, or is less than this share of the usual volume.
 LEAST_SURENESS = 0.6
 LEAST_VOLUME = 0.03
+TRACE = 0.25  # of the usual volume. Less of a structure that may be absent says nothing about the scan.
 
 
 class Assessment(NamedTuple):
@@ -34,7 +35,8 @@ def assess(probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volum
     for index, label in enumerate(labels):
         probability, structure = probabilities[index + 1].cpu().numpy(), mask == index + 1
         structure = largest_component(structure) if label.one_piece else structure
-        volumes[index] = structure.sum() * voxel_volume
+        volume = structure.sum() * voxel_volume
+        volumes[index] = volume if label.always_present or volume >= TRACE * label.volume else 0
         if structure.any():
             sureness[index] = 2 * probability[structure].sum() / (probability.sum() + structure.sum())
         elif not label.always_present:  # finding none may be right, unless it was a near thing

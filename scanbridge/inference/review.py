@@ -12,7 +12,7 @@ from ignite.engine import Engine, Events
 from scanbridge.data.study import Item
 from scanbridge.files import PathLike, atomic, check_format, read_json, write_csv, write_json
 from scanbridge.io.formats import is_picture
-from scanbridge.io.outputs import note_written, require_writable
+from scanbridge.io.outputs import note_written, remove_outdated, require_writable
 from scanbridge.io.reading import Scan, read_image
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.planning.plan import Plan
@@ -43,7 +43,6 @@ class ReviewFiles:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
-        engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _preview_path(self, case: str) -> Path:
         return self.folder / "previews" / f"{case}.png"
@@ -72,10 +71,15 @@ class ReviewFiles:
         self.cases[case] = {key: item[key] for key in ("case", "domain", "confidence", "unfamiliar")} | {"ml": volumes}
         if self.previews:
             self._write_preview(case, source, mask, item["domain"])
+        else:
+            remove_outdated(self.folder, self._preview_path(case))
         if self.uncertainty:
             voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
             write_like(Scan(voxels, mask.affine), source, self._map_path(case, source))
             note_written(self.folder, self._map_path(case, source))
+        else:
+            remove_outdated(self.folder, self._map_path(case, source))
+        self._write_tables()  # after each case, so that an interrupted command leaves a list that fits its masks
 
     def _write_preview(self, case: str, source: Path, mask: Scan, domain: str) -> None:
         geometry = self.plan.geometry
@@ -85,9 +89,7 @@ class ReviewFiles:
             pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)
         note_written(self.folder, self._preview_path(case))
 
-    def _write(self) -> None:
-        if not self.cases:
-            return
+    def _write_tables(self) -> None:
         cases = sorted(self.cases.values(), key=lambda case: case["confidence"])
         write_json(self.tables[0], {"format_version": FORMAT_VERSION, "cases": cases})
         names = [label.name for label in self.plan.labels]

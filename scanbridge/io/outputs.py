@@ -20,9 +20,7 @@ def require_writable(folder: Path, outputs: Sequence[Path], inputs: Sequence[Pat
     """Refuse if one of `outputs` is an input, or a file that is not as we left it."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give a folder for the results.")
-    ledger = folder / LEDGER
-    ours = set(ledger.read_text(encoding="ascii").split()) if ledger.is_file() else set()
-    read = {path.resolve() for path in inputs}
+    ours, read = _written(folder), {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in read:
             raise UserError(f"{path}: is an input, and its result would overwrite it. Choose another --out.")
@@ -36,3 +34,14 @@ def require_writable(folder: Path, outputs: Sequence[Path], inputs: Sequence[Pat
 def note_written(folder: Path, *outputs: Path) -> None:
     with (folder / LEDGER).open("a", encoding="ascii") as ledger:
         ledger.writelines(f"{content_digest(path)}\n" for path in outputs)
+
+
+def remove_outdated(folder: Path, output: Path) -> None:
+    """Delete an earlier result that no longer fits those beside it, unless someone has changed it."""
+    if output.is_file() and content_digest(output) in _written(folder):
+        output.unlink()
+
+
+def _written(folder: Path) -> set[str]:
+    ledger = folder / LEDGER
+    return set(ledger.read_text(encoding="ascii").split()) if ledger.is_file() else set()

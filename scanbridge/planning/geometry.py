@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,5 +73,5 @@ def bscan_geometry(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, in
     sizes = [scan.field_of_view / (spacing if in_mm else scan.spacing) for scans in domains for scan in scans]
     factor = max(1.0, (np.median(sizes, axis=0)[1:] / patch).max() / PATCHES_IN_BSCAN) if shrink else 1.0
     spacing = (spacing if in_mm else np.ones(3)) * (1, factor, factor)
-    unit = "mm" if in_mm else "pixel"
+    unit: Literal["mm", "pixel"] = "mm" if in_mm else "pixel"
     return Geometry(plane="bscan", unit=unit, spacing=rounded(spacing), patch=patch, adjacent_slices=1)

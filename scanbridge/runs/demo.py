@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from scanbridge.phantoms.heart_scans import write_heart_dataset
 from scanbridge.phantoms.retina_scans import write_retina_dataset
 from scanbridge.runs.request import Request
 
-WRITERS = {"heart": write_heart_dataset, "oct": write_retina_dataset}
+WRITERS: dict[str, Callable[..., Path]] = {"heart": write_heart_dataset, "oct": write_retina_dataset}
 FIRST_FOLDER = {"heart": "mr_train", "oct": "RETOUCH-TrainingSet-Spectralis"}
 STEPS = {"heart": 1600, "oct": 1600}
 

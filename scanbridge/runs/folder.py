@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
+from scanbridge.installed import pretrained_bundles
 from scanbridge.planning.plan import PLAN, Plan
 
 FORMAT_VERSION = 1
@@ -74,8 +75,10 @@ def _shown(setting: Any) -> str:
 
 
 def find_bundle(model: Path, translator: bool | None = False) -> Path:
-    """The bundle folder of a MODEL, which is a run or a bundle. It must be of the kind given, unless that is None."""
-    model = model.expanduser().absolute()
+    """The bundle folder of a MODEL, of the kind given unless that is None. A user's own model wins over a name."""
+    pretrained = pretrained_bundles()
+    is_own = any((model / file).is_file() for file in (RECORD, PLAN))
+    model = model.expanduser().absolute() if is_own or str(model) not in pretrained else pretrained[str(model)]
     for folder in (model / "bundle", model):
         if (folder / PLAN).is_file() and (folder / "configs").is_dir():
             if translator not in (None, Plan.of_bundle(folder).is_translator):
@@ -84,4 +87,7 @@ def find_bundle(model: Path, translator: bool | None = False) -> Path:
             return folder
     if (model / RECORD).is_file():
         raise UserError(f"{model}: the run has not finished. Repeat its command to resume it.")
-    raise UserError(f"{model}: not a run or a bundle folder. Give the --out folder of a training command.")
+    raise UserError(
+        f"{model}: not a run or a bundle folder. Give the --out folder of a training command, "
+        f"or a pretrained model: {', '.join(pretrained)}."
+    )

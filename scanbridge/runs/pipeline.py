@@ -60,9 +60,14 @@ class Pipeline:
 
     def _match_domains(self, plan: Plan) -> None:
         """Call the labelled folders what the model calls them. Labels of one of its targets mean fine-tuning."""
-        self.study = self.study.with_source_names([model_domain(domain, plan) for domain in self.study.sources])
-        if {domain.name for domain in self.study.domains} & {target.name for target in plan.targets}:
+        names = [model_domain(domain, plan) for domain in self.study.sources]
+        for name in names:
+            if names.count(name) > 1:
+                raise UserError(f"Several --source folders are the model's domain {name!r}. Put their cases in one.")
+        if {*names, *(domain.name for domain in self.study.targets)} & {target.name for target in plan.targets}:
             self.request = replace(self.request, method=FINE_TUNE)
+        # Corrected cases are few, and fine-tuning has no use for a validation score.
+        self.study = self.study.with_source_names(names, validates=not self.fine_tunes)
 
     def _overrides_by_stage(self) -> dict[str, dict[str, Any]]:
         """MONAI ignores a misspelt id, so each is checked against the stages' configs."""

@@ -25,15 +25,16 @@ class DiceWeightedCELoss(nn.Module):
 
     def forward(self, logits: Tensor, label: Tensor) -> Tensor:
         """`logits` is (batch, classes, ...) and `label` (batch, 1, ...), with channel indices."""
-        log_p = logits.float().contiguous().log_softmax(dim=1)
-        known = (label != UNSURE).float()
-        p, y = log_p.exp() * known, torch.zeros_like(log_p).scatter_(1, label.long().clamp(min=0), known)
-        pixels = (0, *range(2, y.ndim))
-        counts = y.sum(pixels)
+        log_p, label = logits.contiguous().float().flatten(2).log_softmax(dim=1), label.flatten(2).long()
+        known, label = (label != UNSURE).float(), label.clamp(min=0)
+        y, log_p_true = torch.zeros_like(log_p).scatter_(1, label, known), log_p.gather(1, label)
+        # Each class's sums over pixels, as matrix products, which pass over memory less often than elementwise ones.
+        counts, predicted = y.sum(dim=(0, 2)), (known @ log_p.exp().mT).sum(dim=(0, 1))
+        overlap, log_likelihood = (torch.cat([log_p_true.exp(), log_p_true], dim=1) @ y.mT).sum(dim=0)
 
-        dice = (2 * (p * y).sum(pixels) + SMOOTH) / (p.sum(pixels) + counts + SMOOTH)
+        dice = (2 * overlap + SMOOTH) / (predicted + counts + SMOOTH)
         class_weights = 1 - counts / counts.sum().clamp(min=1)
-        cross_entropy = -(class_weights * (y * log_p).sum(pixels)).sum() / counts.sum().clamp(min=1)
+        cross_entropy = -(class_weights * log_likelihood).sum() / counts.sum().clamp(min=1)
         return 1 - dice.mean() + self.cross_entropy_weight * cross_entropy
 
 

@@ -23,6 +23,10 @@ RAREST = 2e-3  # added to each bin's share, so that a brightness is never imposs
 SUREST = 1e-4  # added to probabilities, which bounds the network's say
 # Robust standard deviations from a structure's brightness in the whole domain, beyond which a voxel is not of it.
 OUTLIER = 3.0
+# Of the scans' own spread. A structure that mostly saturates a CT window would otherwise have none.
+LEAST_SPREAD = 0.1
+# A guess with a smaller share in that range is either all wrong or of an unusual organ, and there is no telling which.
+LEAST_USUAL = 0.1
 
 
 class Guess(NamedTuple):
@@ -35,11 +39,11 @@ class Guess(NamedTuple):
 
 def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[tuple[float, float]]:
     """Where each structure's brightness lies, over all scans, since in one of them most of a guess may be wrong."""
-    ranges = []
+    ranges, least_spread = [], LEAST_SPREAD * float(np.median([guess.image.std() for guess in guesses]))
     for channel in range(1, structures + 1):
         values = np.concatenate([guess.image[guess.mask == channel] for guess in guesses])
         middle = np.median(values) if values.size else 0.0
-        spread = 1.4826 * np.median(np.abs(values - middle)) if values.size else 0.0
+        spread = max(1.4826 * np.median(np.abs(values - middle)), least_spread) if values.size else 0.0
         ranges.append((float(middle - OUTLIER * spread), float(middle + OUTLIER * spread)))
     return ranges
 
@@ -61,7 +65,11 @@ def pseudo_label(
             continue
         box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
         image = guess.image[box]
-        inside = guessed[box] & ndimage.binary_fill_holes(guessed[box] & (low <= image) & (image <= high), IN_SLICE)
+        usual = guessed[box] & (low <= image) & (image <= high)
+        if usual.sum() < LEAST_USUAL * guessed.sum():
+            best[guessed & (best < 0)] = 0
+            continue
+        inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
         inside = largest_component(inside) if label.one_piece else inside
         odds = _log_odds(image, inside, guess.probabilities[channel][box].astype(np.float32), trust)
         # Vessels and the like inside a structure belong to it.

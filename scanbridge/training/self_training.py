@@ -11,6 +11,7 @@ import torch
 
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import trained_part
+from scanbridge.training.ranks import from_writer
 from scanbridge.training.supervised import SupervisedStepTrainer
 from scanbridge.training.teacher import Teacher
 from scanbridge.training.trainer import Losses
@@ -33,7 +34,7 @@ class SelfTrainer(SupervisedStepTrainer):
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         if not self.target.labelled:  # at the start, and after resuming
             self.target.labelled, score = self.teacher.label(self.record.round)
-            self.record.best = max(self.record.best, score)
+            self.record.best = max(self.record.best, from_writer(score))
         source, target = (sampler.batch(random, self.state.device) for sampler in (self.sampler, self.target))
         logits = self.logits(torch.cat([source["image"], target["image"]])).split(len(source["image"]))
         losses = {
@@ -54,6 +55,7 @@ class SelfTrainer(SupervisedStepTrainer):
         earlier = copy.deepcopy(teacher.state_dict())
         teacher.load_state_dict(student.state_dict())
         labelled, score = self.teacher.label(self.record.round + 1)
+        score = from_writer(score)  # so that rounding on unlike machines cannot split the ranks' decision
         if score >= self.record.best - self.tolerance:
             self.target.labelled = labelled
             self.record.round, self.record.best = self.record.round + 1, max(self.record.best, score)

@@ -14,6 +14,7 @@ from monai.engines import Trainer
 from torch import nn
 from torch.optim import Optimizer
 
+from scanbridge.devices import has_bfloat16
 from scanbridge.errors import UserError
 from scanbridge.training import ranks
 
@@ -30,17 +31,18 @@ class StepTrainer(Trainer):
 
     Args:
         max_epochs: the number of steps.
-        amp: whether `autocast` computes in bfloat16, which unlike float16 needs no loss scaling.
+        amp: whether `autocast` computes in bfloat16, which unlike float16 needs no loss scaling. By default it
+            does where the device can.
     """
 
     def __init__(
-        self, device: torch.device, max_epochs: int, seed: int, amp: bool = False, train_handlers: Sequence[Any] = ()
+        self, device: torch.device, max_epochs: int, seed: int, amp: bool | None = None, train_handlers: Sequence[Any] = ()
     ) -> None:
         if not isinstance(max_epochs, int) or max_epochs < 1:
             raise UserError(f"steps must be a whole number of at least 1, not {max_epochs!r}.")
-        if not isinstance(amp, bool):
-            raise UserError(f"amp must be True or False, not {amp!r}.")
-        self.seed, self.mixed_precision = seed, amp
+        if not isinstance(amp, bool | None):
+            raise UserError(f"amp must be true or false, not {amp!r}.")
+        self.seed, self.mixed_precision = seed, has_bfloat16(device) if amp is None else amp
         self.step_seconds: list[float] = []
         super().__init__(device, max_epochs, [None], handlers=train_handlers, decollate=False)
 

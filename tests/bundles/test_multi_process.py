@@ -64,6 +64,15 @@ def test_a_library_network_trains_and_resumes_exactly(heart, tmp_path):
     assert same_weights(weights(tmp_path / "unbroken"), weights(tmp_path / "resumed"))
 
 
+@pytest.mark.slow
+def test_self_training(heart, tmp_path):
+    ids = {"bundle_root": tmp_path / "model", "dataset_dir": heart / "mr_train", "target_dir": heart / "ct_train"}
+    configs = ["train", "random_appearance"]
+    torchrun(tmp_path / "train", "scanbridge_segmenter", configs, **ids)
+    ranks = torchrun(tmp_path / "adapt", "scanbridge_segmenter", [*configs, "adapt"], rounds=2, tolerance=1, **ids)
+    assert_one_model(ranks, tmp_path / "model")
+
+
 def test_the_overlay_names_torchrun_when_started_without_it():
     with pytest.raises(UserError, match="torchrun"):
         Workflow("scanbridge_segmenter", ["train", "multi_gpu_train"])["device"]

@@ -109,12 +109,14 @@ def test_none_leaves_the_target_on_the_sources_route(heart, tmp_path):
     "device",
     ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))],
 )
-def test_the_gpu_preset_runs_in_mixed_precision(heart, tmp_path, device):
+@pytest.mark.parametrize("native", [True, False])
+def test_training_is_in_mixed_precision_where_the_device_has_it(heart, tmp_path, monkeypatch, device, native):
+    monkeypatch.setattr("scanbridge.training.trainer.has_bfloat16", lambda device: native)
     kinds = set()
     hook = torch.nn.modules.module.register_module_forward_hook(
         lambda module, _, output: kinds.add(output.dtype) if isinstance(module, torch.nn.Conv2d) else None
     )
     with hook:
         run(*adapt_arguments(heart, tmp_path, "network_size=cpu", "--preset", "gpu", "--steps", 3, "--device", device))
-    assert torch.bfloat16 in kinds
+    assert (torch.bfloat16 in kinds) == native
     assert all(value.isfinite().all() for value in weights(tmp_path / "bundle").values())

@@ -23,6 +23,11 @@ from scanbridge.runs.workflow import Workflow
 from speed.plain import stock_supervised_trainer
 
 BLOCKS = 4  # timed, after one to warm up
+# Each method's supervised stage, as a bundle and its configs.
+SOURCE_STAGES = {
+    "pnp": ("mmwhs_pnp_adanet", ["train"]),
+    "bridge": ("scanbridge_segmenter", ["train", "random_appearance"]),
+}
 
 
 def _steps_a_second(trainer: Engine, block: int) -> float:
@@ -38,20 +43,19 @@ def _workflow(bundle: str, configs: Sequence[str], block: int, work: str, ids: d
     return Workflow(bundle, configs, ids, bundle_root=Path(work) / "unwritten", output_dir=work, **data)
 
 
-def supervised_slabs(source: str, target: str, work: str, stock: bool = False) -> float:
-    workflow = _workflow("mmwhs_pnp_adanet", ["train"], 10, work, {}, dataset_dir=source, target_dir=target)
+def supervised_slabs(source: str, target: str, work: str, method: str, stock: bool = False) -> float:
+    workflow = _workflow(*SOURCE_STAGES[method], 10, work, {}, dataset_dir=source, target_dir=target)
     trainer = stock_supervised_trainer(workflow, workflow["steps"]) if stock else workflow["train#trainer"]
     return float(workflow["batch_size"] * _steps_a_second(trainer, 10))
 
 
-def share_outside_network(source: str, target: str, work: str) -> float:
+def share_outside_network(source: str, target: str, work: str, method: str) -> float:
     """Of a whole short training, with its logs, validation and checkpoint. The loss's forward pass is outside."""
     with tempfile.TemporaryDirectory(dir=work) as folder:
         paths = {"bundle_root": Path(folder) / "bundle", "cache_dir": Path(work) / "cache"}
         ids = {"steps": 100, "train#handlers#2#interval": 100}
-        trainer = Workflow("mmwhs_pnp_adanet", ["train"], ids, dataset_dir=source, target_dir=target, **paths)[
-            "train#trainer"
-        ]
+        workflow = Workflow(*SOURCE_STAGES[method], ids, dataset_dir=source, target_dir=target, **paths)
+        trainer = workflow["train#trainer"]
         inside: list[float] = []
 
         def clocked(function: Callable) -> Callable:
@@ -83,7 +87,7 @@ def joint_updates(source: str, target: str, work: str, critic_updates: int, plai
 
 def translator_steps(sources: list[str], work: str, plain: bool = False) -> float:
     # Fewer batches behind the mean Gram matrices only shorten the untimed first block.
-    ids: dict[str, Any] = {"reference_batches": 2}
+    ids: dict[str, Any] = {"reference_batches": 0 if plain else 2}
     if plain:
         ids["train#trainer#_target_"] = "speed.plain.PlainMDTTrainer"
         ids["domain_loss#_target_"] = "speed.plain.PlainDomainLoss"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +25,14 @@ def stock_supervised_trainer(workflow: Workflow, steps: int) -> SupervisedTraine
     plan, ours, keys = workflow["plan"], workflow["augmentation"], ("image", "label")
     patch, slices = plan.geometry.patch, plan.geometry.adjacent_slices
     canvas = (slices, *(round(CANVAS * side) for side in patch))
+    appearance = workflow["train#sampler"].appearance
+
+    def with_random_appearance(sample: dict) -> dict:
+        """MONAI has no such transform, so this is ours, on one sample."""
+        image, label = (torch.as_tensor(sample[key]).as_subclass(torch.Tensor)[None] for key in keys)
+        image = appearance({"image": image, "label": label.long()})["image"]
+        return {"image": image[0].contiguous(), "label": label[:, slices // 2]}
+
     transform = T.Compose(
         [
             workflow["preprocessing"],
@@ -36,8 +43,9 @@ def stock_supervised_trainer(workflow: Workflow, steps: int) -> SupervisedTraine
                 keys, "label", canvas, 1, 2, fg_indices_key="label_fg_indices", bg_indices_key="label_bg_indices"
             ),
             T.SelectItemsd(keys),
-            # Slices become channels, and the middle one has the label.
-            T.Lambdad(keys, (lambda image: image[0].as_tensor(), lambda label: label[:, slices // 2].as_tensor())),
+            # Slices become channels. Random appearance needs the labels of all of them.
+            T.Lambdad("image", lambda image: image[0].as_tensor()),
+            T.Lambdad("label", lambda label: (label[0] if appearance else label[:, slices // 2]).as_tensor()),
             T.RandAffined(
                 keys,
                 patch,
@@ -52,6 +60,7 @@ def stock_supervised_trainer(workflow: Workflow, steps: int) -> SupervisedTraine
             ),
             T.RandScaleIntensityd("image", ours.intensity, prob=1),
             T.RandShiftIntensityd("image", ours.intensity, prob=1),
+            *([with_random_appearance] if appearance else []),
         ]
     ).flatten()
     dataset = CacheDataset(workflow["study"].source_items(plan), transform, progress=False, copy_cache=False)
@@ -86,7 +95,7 @@ class PlainDomainLoss(DomainLoss):
     def grams(self, features: Features, masks: torch.Tensor) -> Grams:
         result = {}
         for layer in self.layers:
-            weights = F.adaptive_avg_pool2d(masks, features[layer].shape[2:]).flatten(2)
+            weights = F.adaptive_avg_pool2d(masks, (features[layer].shape[2], features[layer].shape[3])).flatten(2)
             weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)
             pixels = features[layer].flatten(2).mT
             result[layer] = torch.stack([(pixels * w[..., None]).mT @ pixels for w in weights.unbind(1)], dim=1)
@@ -94,10 +103,7 @@ class PlainDomainLoss(DomainLoss):
 
 
 class PlainMDTTrainer(MDTTrainer):
-    """Recomputes the target's Gram matrices in every step, and runs each branch from the image on."""
-
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments | {"reference_batches": 0})
+    """Runs each branch from the image on. With `reference_batches` at 0 it recomputes the target's Gram matrices."""
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         source, targets = self.turns[(number - 1) % len(self.turns)]

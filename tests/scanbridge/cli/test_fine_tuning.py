@@ -52,3 +52,11 @@ def test_labels_of_an_unclear_domain_are_refused(tmp_path, capsys):
     command = ("train", "--from", tmp_path / "first", "--out", tmp_path / "run", "--steps", 1, "--source")
     assert "NAME=PATH" in failure(capsys, *command, corrected)
     run(*command, f"b={corrected}")
+
+
+def test_no_corrected_case_is_lost_to_validation(heart, adapted, tmp_path, capsys):
+    command = ("train", "--from", adapted, "--out", tmp_path / "run", "--steps", 1, "--source", heart / "ct_train")
+    assert "Put their cases in one" in failure(capsys, *command, f"more={heart / 'ct_train'}")
+    run(*command)
+    uses = [case["use"] for case in read(tmp_path / "run/splits.json")["cases"] if case["domain"] == "ct"]
+    assert "validation" not in uses

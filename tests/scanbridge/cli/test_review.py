@@ -52,3 +52,9 @@ def test_a_run_segments_and_ranks_all_target_scans(adapted):
     listed = (adapted / "report.html").read_text().partition("Cases to review")[2]
     assert len(cases) == 6
     assert sorted(cases, key=listed.index) == cases
+
+
+def test_an_uncertainty_map_does_not_outlive_its_mask(heart, adapted, tmp_path):
+    run("segment", adapted, scan(heart, 1001), scan(heart, 1002), "--uncertainty", "--out", tmp_path)
+    run("segment", adapted, scan(heart, 1001), "--out", tmp_path)
+    assert [file.name for file in (tmp_path / "uncertainty").iterdir()] == ["mr_train_1002.nii.gz"]

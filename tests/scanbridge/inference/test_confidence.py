@@ -27,3 +27,8 @@ def test_a_missing_organ_lowers_confidence_and_missing_fluid_does_not():
 @pytest.mark.parametrize(("values", "voxel"), [([0.0, 0.0], 1), ([1.0, 0.0], 0.001), ([0.55, 0.4, 0.4], 1)])
 def test_nothing_a_speck_or_a_haze_is_unfamiliar(values, voxel):
     assert assess(probabilities(values), [ORGAN], voxel) == (0, True)
+
+
+@pytest.mark.parametrize(("voxel", "unfamiliar"), [(0.01, False), (1, True)])
+def test_a_doubtful_trace_of_fluid_does_not_make_a_scan_unfamiliar(voxel, unfamiliar):
+    assert assess(probabilities([0.55, 0.4, 0.4]), [FLUID], voxel).unfamiliar == unfamiliar

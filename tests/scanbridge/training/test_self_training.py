@@ -40,6 +40,25 @@ def test_without_contrast_a_structure_neither_grows_nor_shrinks():
     np.testing.assert_array_equal(label == 1, guessed)
 
 
+def test_an_organ_of_unusual_brightness_is_not_taught_as_background():
+    organ = np.zeros((4, 40, 40), dtype=bool)
+    organ[:, 10:30, 10:30] = True
+    noise = np.random.default_rng(0).normal(0, 0.05, organ.shape)
+    guesses = [guess_of(noise + brightness * organ, organ) for brightness in (2, 2, 2, -2)]
+    label = pseudo_label(guesses[-1], make_plan().labels, brightness_ranges(guesses, 1), trust=0.25, margin=0.5)
+    np.testing.assert_array_equal(label, np.where(organ, UNSURE, 0))
+
+
+def test_a_structure_that_saturates_the_window_keeps_its_dimmer_part():
+    organ = np.zeros((4, 40, 40), dtype=bool)
+    organ[:, 10:30, 10:30] = True
+    image = organ.astype(float)
+    image[:, 10:18] *= 0.95
+    guess = guess_of(image, organ)
+    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), trust=0.25, margin=0.5)
+    np.testing.assert_array_equal(label == 1, organ)
+
+
 def test_unsure_voxels_enter_no_loss():
     torch.manual_seed(0)
     logits, label = torch.randn(2, 3, 4, 6), torch.randint(3, (2, 1, 4, 6))
