@@ -17,11 +17,13 @@ class DiceWeightedCELoss(nn.Module):
 
     Args:
         cross_entropy_weight: the paper's λ.
+        balanced: False weighs all classes alike. Self-training needs that: favouring the rare ones would let a
+            structure take over the unsure voxels around it, and so grow in every round.
     """
 
-    def __init__(self, cross_entropy_weight: float = 1.0) -> None:
+    def __init__(self, cross_entropy_weight: float = 1.0, balanced: bool = True) -> None:
         super().__init__()
-        self.cross_entropy_weight = cross_entropy_weight
+        self.cross_entropy_weight, self.balanced = cross_entropy_weight, balanced
 
     def forward(self, logits: Tensor, label: Tensor) -> Tensor:
         """`logits` is (batch, classes, ...) and `label` (batch, 1, ...), with channel indices."""
@@ -33,7 +35,7 @@ class DiceWeightedCELoss(nn.Module):
         overlap, log_likelihood = (torch.cat([log_p_true.exp(), log_p_true], dim=1) @ y.mT).sum(dim=0)
 
         dice = (2 * overlap + SMOOTH) / (predicted + counts + SMOOTH)
-        class_weights = 1 - counts / counts.sum().clamp(min=1)
+        class_weights = 1 - counts / counts.sum().clamp(min=1) if self.balanced else 1
         cross_entropy = -(class_weights * log_likelihood).sum() / counts.sum().clamp(min=1)
         return 1 - dice.mean() + self.cross_entropy_weight * cross_entropy
 

@@ -35,14 +35,23 @@ class Teacher:
 
     Args:
         trust, margin: see `pseudo_label`.
+        anchor: the share of the source's route in the teacher's logits. It never saw a pseudo-label, so it holds back
+            a structure that would otherwise creep into surroundings of its own brightness, round after round.
     """
 
     def __init__(
-        self, dataset: VolumeCache, inferer: SlabInferer, network: nn.Module, route: int, trust: float, margin: float
+        self,
+        dataset: VolumeCache,
+        inferer: SlabInferer,
+        network: nn.Module,
+        route: int,
+        trust: float,
+        margin: float,
+        anchor: float,
     ) -> None:
         self.dataset, self.inferer, self.route, self.trust, self.margin = dataset, inferer, route, trust, margin
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
-        self.plan = inferer.plan
+        self.plan, self.anchor = inferer.plan, anchor
 
     def label(self, round_number: int) -> tuple[dict[int, Volume], float]:
         """This round's volumes by their index, and the label-free score from 0 to 1."""
@@ -70,8 +79,11 @@ class Teacher:
     def _guess(self, index: int) -> Guess:
         image = np.array(self.dataset.volume(index).image)
         device = next(self.network.parameters()).device
-        probabilities = self.inferer.segment(torch.from_numpy(image).to(device), self.network, self.route)
+        probabilities = self.inferer.segment(torch.from_numpy(image).to(device), self._logits, self.route)
         return Guess(image, probabilities.max(dim=0).indices.byte().cpu().numpy(), probabilities.half().cpu().numpy())
+
+    def _logits(self, slabs: torch.Tensor, route: int) -> torch.Tensor:
+        return torch.lerp(self.network(slabs, route), self.network(slabs, 0), self.anchor)
 
     def _score(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> float:
         """How little the masks had to be corrected, times how usual their sizes are. Drift lowers one or the other."""

@@ -36,7 +36,12 @@ class StepTrainer(Trainer):
     """
 
     def __init__(
-        self, device: torch.device, max_epochs: int, seed: int, amp: bool | None = None, train_handlers: Sequence[Any] = ()
+        self,
+        device: torch.device,
+        max_epochs: int,
+        seed: int,
+        amp: bool | None = None,
+        train_handlers: Sequence[Any] = (),
     ) -> None:
         if not isinstance(max_epochs, int) or max_epochs < 1:
             raise UserError(f"steps must be a whole number of at least 1, not {max_epochs!r}.")

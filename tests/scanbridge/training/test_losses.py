@@ -22,3 +22,10 @@ def test_l2_counts_kernels_only():
     for parameter in network.parameters():
         nn.init.constant_(parameter, 0.5)
     assert squared_weights(network).item() == 18 * 0.25
+
+
+def test_the_unbalanced_loss_adds_torchs_plain_cross_entropy():
+    torch.manual_seed(0)
+    logits, label = torch.randn(2, 3, 4, 6), torch.randint(3, (2, 1, 4, 6))
+    added = DiceWeightedCELoss(balanced=False)(logits, label) - DiceWeightedCELoss(0)(logits, label)
+    torch.testing.assert_close(added, torch.nn.functional.cross_entropy(logits, label[:, 0]))

@@ -105,6 +105,16 @@ def test_a_round_that_drifts_is_undone(boxes, tmp_path, learning_rate, kept):
     assert same_weights(start, trainer.network.source.state_dict())
 
 
+def test_the_anchor_keeps_the_sources_say_in_the_pseudo_labels(boxes, tmp_path):
+    def labelled_voxels(anchor):
+        labeller = self_trainer(boxes, tmp_path, anchor=anchor).teacher
+        for parameter in labeller.network.dam(1).parameters():  # a route that has forgotten everything
+            parameter.zero_()
+        return sum((volume.label > 0).sum() for volume in labeller.label(0)[0].values())
+
+    assert labelled_voxels(0.5) > labelled_voxels(0) == 0
+
+
 def test_a_round_labels_a_bounded_share_of_many_cases(boxes, tmp_path, monkeypatch):
     monkeypatch.setattr(teacher, "JUDGED_SLICES", 1)
     monkeypatch.setattr(teacher, "FURTHER_SLICES", 1)
