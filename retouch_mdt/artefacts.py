@@ -20,6 +20,9 @@ SHORTEST_BORDER = 0.1  # as a share of the edge. Bright tissue that reaches the 
 FEWEST_FOR_MARKS = 8  # images, before anything counts as recurring
 MARK_GRID = 256
 MARK_CONTRAST = 0.04
+STROKE_WINDOW = 9  # pixels. A stroke is under half as thick.
+STROKE_CONTRAST = 0.25
+SHORTEST_STROKE = 0.3  # as a share of the box. Without one so long, what is bright there is speckle.
 LARGEST_MARK = 0.1  # as a share of the image. Anything larger is anatomy that happens to be aligned.
 
 
@@ -45,12 +48,22 @@ def artefacts(image: np.ndarray, marks: Sequence[Mark] = ()) -> np.ndarray:
     mask = ndimage.maximum_filter(saturated_border(image), 2 * RINGING + 1)
     for mark in marks:
         top, left, bottom, right = np.round(np.multiply(mark, 2 * image.shape)).astype(int)
-        mask[top:bottom, left:right] = True
+        mask[top:bottom, left:right] |= _strokes(image[top:bottom, left:right])
     return np.asarray(mask)
 
 
+def _strokes(box: np.ndarray) -> np.ndarray:
+    """The mark's own lines and letters. Tissue may reach into its box, and a scan may lack the mark."""
+    bright = box - ndimage.median_filter(box, STROKE_WINDOW) > STROKE_CONTRAST
+    pieces = ndimage.find_objects(ndimage.label(bright, np.ones((3, 3)))[0]) if box.size else []
+    longest = max((side.stop - side.start for piece in pieces for side in piece), default=0)
+    if longest < SHORTEST_STROKE * min(box.shape):
+        return np.zeros_like(bright)
+    return np.asarray(ndimage.maximum_filter(bright, 5))
+
+
 def find_marks(images: Sequence[np.ndarray]) -> list[Mark]:
-    """Boxes around thin bright lines that recur at one place in most of a domain's images, each of another case."""
+    """Boxes around thin bright lines that recur at one place in most of a domain's images, each of another patient."""
     if len(images) < FEWEST_FOR_MARKS:
         return []
     details = []
@@ -68,14 +81,16 @@ def find_marks(images: Sequence[np.ndarray]) -> list[Mark]:
     return [(t, le, b, r) for t, le, b, r in corners.tolist() if 0 < (b - t) * (r - le) <= LARGEST_MARK]
 
 
-def filled(image: np.ndarray, mask: np.ndarray, reach: int = 12) -> np.ndarray:
+def filled(image: np.ndarray, mask: np.ndarray, most_reach: int = 12) -> np.ndarray:
     """The image with each masked pixel replaced by a random one from just beyond the mask's nearest edge."""
     if not mask.any() or mask.all():
         return image
     nearest = ndimage.distance_transform_edt(mask, return_distances=False, return_indices=True)[:, mask]
     away = nearest - np.array(np.nonzero(mask))
     random = np.random.default_rng(0)
-    step = reach * (away / np.linalg.norm(away, axis=0) + random.uniform(-1, 1, away.shape))
+    depth = np.linalg.norm(away, axis=0)
+    # A thin line is filled from close by, so that the layers it crosses stay in place.
+    step = np.minimum(depth + 1, most_reach) * (away / depth + random.uniform(-1, 1, away.shape))
     donor = np.clip(nearest + step.astype(int), 0, np.array(image.shape)[:, None] - 1)
     donor = np.where(mask[tuple(donor)], nearest, donor)
     result = image.copy()

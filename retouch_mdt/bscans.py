@@ -34,6 +34,17 @@ def vendor_look(volume: np.ndarray) -> np.ndarray:
     if not valid.any():
         valid = ~valid
     tissue = valid & (regions(bscan) == TISSUE)
-    grain = np.abs(bscan - ndimage.uniform_filter(bscan, 3))
-    speckle = [grain[part].mean() if part.any() else 0.0 for part in (tissue, valid & ~tissue)]
-    return np.log(np.concatenate([np.percentile(bscan[valid], (10, 50, 90)) + 0.02, np.add(speckle, 0.002)]))
+    background = valid & ~tissue
+
+    def mean(values: np.ndarray, part: np.ndarray) -> float:
+        return float(values[part].mean()) if part.any() else 0.0
+
+    fine, coarse = (np.abs(bscan - ndimage.uniform_filter(bscan, size)) for size in (3, 9))
+    grain, dark = mean(fine, tissue) + 0.002, mean(bscan, background)
+    # These ratios hold when an export is darker than its vendor's others.
+    ratios = [
+        grain / (mean(coarse, tissue) + 0.002),
+        grain / (abs(mean(bscan, tissue) - dark) + 0.002),
+        (np.sqrt(mean((bscan - dark) ** 2, background)) + 0.002) / (dark + 0.002),
+    ]
+    return np.log([*np.percentile(bscan[valid], (10, 50, 90)) + 0.02, grain, mean(fine, background) + 0.002, *ratios])

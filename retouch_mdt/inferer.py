@@ -22,7 +22,7 @@ class TranslationInferer(Inferer):
     """One channel for each of the `routes` in the input's metadata, on the input's own grid.
 
     The network works on the plan's grid. Only its change is resampled back, so finer detail is kept. Saturated borders
-    stay as they are, and burned-in marks become background.
+    stay as they are, and the strokes of burned-in marks are filled from beside them.
     """
 
     def __init__(self, plan: Plan) -> None:

@@ -15,6 +15,7 @@ from retouch_mdt.artefacts import artefacts, filled, find_marks
 from retouch_mdt.bscans import brightness_range, vendor_look
 from retouch_mdt.histograms import mean_histogram
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.splits import patients_of
 from scanbridge.data.study import Item, Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
@@ -80,7 +81,8 @@ class TranslatorPlanner(Planner):
 
     def _plan_domain(self, domain: Domain, route: int, cases: Sequence[Case], geometry: Geometry) -> DomainPlan:
         bscans = [_middle_bscan(case, geometry) for case in cases]
-        marks = find_marks(bscans)
+        # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
+        marks = find_marks(list(dict(zip(patients_of(cases).values(), bscans, strict=True)).values()))
         histogram = mean_histogram(filled(bscan, artefacts(bscan, marks)) for bscan in bscans)
         return DomainPlan(
             name=domain.name,

@@ -66,7 +66,7 @@ class RouteTranslationd(Transform):
 
 
 class MaskArtefactsd(Transform):
-    """For training: fill the borders and marks in `image` with background, and make `label` a map of its regions."""
+    """For training: fill the borders and marks in `image`, and make `label` a map of its regions."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

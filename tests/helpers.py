@@ -104,7 +104,7 @@ def vendor(retina, name):
 
 
 def translator_workflow(data, vgg, bundle_root, configs=("train",), target=None, **ids):
-    ids = {"patch": [48, 32], "reference_batches": 4} | ids
+    ids = {"patch": [48, 32]} | ({} if "train_paper" in configs else {"reference_batches": 4}) | ids
     return Workflow(
         "retouch_mdt_net", configs, ids, dataset_dir=data, target_dir=target, vgg=vgg, bundle_root=bundle_root
     )

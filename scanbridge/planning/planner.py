@@ -15,12 +15,11 @@ from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, read_json
 from scanbridge.networks import check_patch, plan_network
-from scanbridge.planning.appearance import summarise
+from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.geometry import along, choose_plane, plan_geometry, rounded
 from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 
-SOFT_TISSUE_WINDOW = (-125.0, 275.0)
 NEARLY_ALL = 0.9  # of the cases
 
 

@@ -54,7 +54,8 @@ def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oc
         orientation = nib.io_orientation(image.affine)
     voxels = nib.orientations.apply_orientation(image.voxels, orientation)
     spacing = image.spacing[np.argsort(orientation[:, 0])]
-    measures = (is_bscans, spacing, spacing * voxels.shape, is_hounsfield(voxels), appearance(voxels))
+    hounsfield = is_hounsfield(voxels)
+    measures = (is_bscans, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
     if label_fields is None or case.label is None:
         return ScanSurvey(*measures)
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -26,6 +28,27 @@ from scanbridge.training.trainer import StepTrainer
 FORMAT_VERSION = 1
 
 logger = logging.getLogger(__name__)
+
+
+def _described(setting: Any) -> Any:
+    """A setting as JSON. A loss, transform or optimiser stands for its class and its plain attributes."""
+    if setting is None or isinstance(setting, bool | int | float | str):
+        return setting
+    if isinstance(setting, list | tuple):
+        return [_described(part) for part in setting]
+    if isinstance(setting, dict):
+        return {name: _described(value) for name, value in setting.items()}
+    if isinstance(setting, partial):
+        return _described([setting.func, setting.keywords])
+    if isinstance(setting, type | FunctionType):
+        return setting.__qualname__
+    attributes = setting.defaults if isinstance(setting, torch.optim.Optimizer) else vars(setting)
+    plain = {
+        name: value
+        for name, value in attributes.items()
+        if not name.startswith("_") and isinstance(value, bool | int | float | str | list | tuple)
+    }
+    return [type(setting).__name__, _described(plain)]
 
 
 class Checkpoints:
@@ -47,7 +70,8 @@ class Checkpoints:
         seconds: float = 30.0,
     ) -> None:
         self.path = Path(folder) / "checkpoint.pt"
-        self.history, self.plan, self.datasets, self.settings, self.seconds = history, plan, datasets, settings, seconds
+        self.history, self.plan, self.datasets, self.seconds = history, plan, datasets, seconds
+        self.settings = _described(settings)
         self.saved_at = time.monotonic()
 
     def attach(self, trainer: StepTrainer) -> None:

@@ -65,11 +65,11 @@ def from_writer(value: T) -> T:
 
 
 @torch.no_grad()
-def average(tensors: Iterable[torch.Tensor]) -> None:
+def average(tensors: Iterable[torch.Tensor], dtype: torch.dtype = torch.float32) -> None:
     """Replace each floating-point tensor by its mean over the ranks, in one exchange."""
     floats = [tensor for tensor in tensors if tensor.is_floating_point()] if _joined() else []
     if floats:
-        flat = parameters_to_vector(tensor.contiguous().float() for tensor in floats)
+        flat = parameters_to_vector(tensor.contiguous().to(dtype) for tensor in floats)
         distributed.all_reduce(flat)
         for tensor, total in zip(floats, flat.split([tensor.numel() for tensor in floats]), strict=True):
             tensor.copy_(total.view(tensor.shape) / rank_count())

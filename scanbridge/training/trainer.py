@@ -82,7 +82,8 @@ class StepTrainer(Trainer):
         torch.manual_seed(random.randint(2**31))
         results = {name: loss.detach().clone() for name, loss in self.step(number, random).items()}
         modules = [part for part in self.stateful().values() if isinstance(part, nn.Module)]
-        ranks.average(chain(results.values(), *(module.buffers() for module in modules)))
+        # Summed in float64, so that the frozen statistics, on which all ranks agree, stay the same to the bit.
+        ranks.average(chain(results.values(), *(module.buffers() for module in modules)), torch.float64)
         losses = {name: loss.item() for name, loss in results.items()}
         for name, value in losses.items():
             if not math.isfinite(value):

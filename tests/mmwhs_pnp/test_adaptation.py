@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import adapt_arguments, read, run, same_weights, weights
+from ignite.engine import Events
 
 from mmwhs_pnp.losses import dam_loss, hinge_loss, wasserstein_loss
 from scanbridge.networks import build_network, load_network
@@ -68,6 +69,27 @@ def test_warm_up_update_ratio_and_decay(heart, tmp_path):
             changed.append(number)
     assert changed == [7, 10, 13, 16]
     assert trainer.dam_optimizer.param_groups[0]["lr"] == pytest.approx(2e-4 / 4)
+
+
+def test_banked_views_resume_to_the_same_weights(heart, tmp_path):
+    def trainer(name):
+        ids = {"patch": 32, "steps": 14, "warmup_steps": 2, "critic_updates": 4, "checkpoint_seconds": 0}
+        data = {"dataset_dir": heart / "ct_train", "target_dir": heart / "mr_train", "bundle_root": tmp_path / name}
+        workflow = Workflow("mmwhs_pnp_adanet", ["train", "adapt"], ids | {"initial_bundle": None}, **data)
+        torch.manual_seed(0)
+        return workflow["train#trainer"]
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    whole, broken = trainer("whole"), trainer("broken")
+    assert whole.target_bank.reuse == 2
+    whole.run()
+    broken.add_event_handler(Events.ITERATION_COMPLETED(once=9), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        broken.run()
+    trainer("broken").run()
+    assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
 
 def test_the_feature_critic_can_work_alone_on_chosen_taps(heart, tmp_path):

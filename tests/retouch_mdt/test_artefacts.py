@@ -40,6 +40,16 @@ def test_a_recurring_mark_is_found_and_anatomy_is_not():
     assert mask.mean() < 0.05
 
 
+def test_tissue_in_a_marks_box_is_kept():
+    image, box = bscan(np.random.default_rng(0)).clip(max=0.6), [(0.1, 0.1, 0.9, 0.4)]
+    assert not artefacts(image, box).any()
+    marked = image.copy()
+    marked[30:170, 60] = 1
+    clean = filled(marked, artefacts(marked, box))
+    assert np.abs(clean - image)[30:170, 60].mean() < 0.08
+    np.testing.assert_array_equal(clean[:, 64:], image[:, 64:])
+
+
 def test_the_real_icon_is_found_and_nothing_else(real_data):
     def marks(vendor):
         files = sorted((real_data / "oct" / vendor / "imagesTr").iterdir())[::6]

@@ -37,12 +37,15 @@ def test_the_paper_preset_has_the_published_loss_and_schedule(retina, vgg_file, 
     targets = [vendor(retina, name) for name in ("Spectralis", "Topcon")]
     configs = ("train", "train_paper")
     workflow = translator_workflow(
-        vendor(retina, "Cirrus"), vgg_file, tmp_path / "b", configs, targets, steps=4, reference_batches=0, alpha=[1, 0]
+        vendor(retina, "Cirrus"), vgg_file, tmp_path / "b", configs, targets, steps=4, alpha=[1, 0]
     )
     trainer, rates = workflow["train#trainer"], []
+    assert workflow["reference_batches"] == 0
     assert isinstance(trainer.identity_loss, ContentLoss)
     assert trainer.identity_loss.layer == "relu4_1"
     assert trainer.domain_loss.layers == ["relu1_2", "relu2_2", "relu3_2", "relu4_2"]
+    assert not trainer.domain_loss.by_region
+    assert not trainer.domain_loss.balanced
     assert [len(group) for _, group in trainer.turns] == [2]
     assert all(domain.histogram is None for domain in workflow["plan"].domains)
 

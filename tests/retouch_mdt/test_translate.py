@@ -1,9 +1,11 @@
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from helpers import TINY, failure, read, run, save, translator_workflow, vendor
+from helpers import TINY, failure, read, run, save, translator_workflow, vendor, weights
 from PIL import Image
 
 from retouch_mdt.network import MDTNet
@@ -33,6 +35,27 @@ def test_retouch_geometry_survives_the_round_trip(retina, translated, source, ta
         old, new = (sitk.GetArrayFromImage(image).ravel() for image in (before, after))
         assert np.array_equal(old, new) == (kind == "labels")
         assert np.corrcoef(old, new)[0, 1] > 0.7
+
+
+def test_an_origin_and_a_direction_survive(translator, retina, tmp_path):
+    before = sitk.ReadImage(str(vendor(retina, "Cirrus") / "TRAIN001/oct.mhd"))
+    before.SetOrigin((3, -2, 7))
+    before.SetDirection((0, 1, 0, -1, 0, 0, 0, 0, 1))
+    sitk.WriteImage(before, str(tmp_path / "scan.mhd"))
+    run("translate", translator, tmp_path / "scan.mhd", "--domain", "cirrus", "--out", tmp_path / "out")
+    after = sitk.ReadImage(str(tmp_path / "out/cirrus_to_topcon/images/scan.mhd"))
+    assert (after.GetOrigin(), after.GetDirection()) == (before.GetOrigin(), before.GetDirection())
+
+
+def test_each_target_is_made_by_its_own_modules(translator, retina, translated, tmp_path):
+    changed = shutil.copytree(translator, tmp_path / "bundle")
+    (route,) = (d["route"] for d in read(changed / "plan.json")["domains"] if d["name"] == "topcon")
+    state = {name: 2 * w if name.startswith(f"transfers.{route - 1}.") else w for name, w in weights(changed).items()}
+    torch.save(state, changed / "models/model.pt")
+    run("translate", changed, vendor(retina, "Cirrus") / "TRAIN001", "--out", tmp_path / "out")
+    for target in ("spectralis", "topcon"):
+        name = f"cirrus_to_{target}/images/TRAIN001.raw"
+        assert ((tmp_path / "out" / name).read_bytes() == (translated / name).read_bytes()) == (target != "topcon")
 
 
 def test_a_translation_takes_on_the_targets_brightness(retina, translated):

@@ -8,6 +8,9 @@ import torch
 from filelock import FileLock
 from helpers import TINY, adapt_arguments, blob_folder, failure, read, run, same_weights, weights
 
+from scanbridge.errors import UserError
+from scanbridge.runs.workflow import Workflow
+
 
 def wide_target(heart, out, method):
     """CT to MR, so that the located fields are part of what must resume."""
@@ -65,6 +68,19 @@ def test_a_changed_setting_is_refused(heart, adapted, capsys, change, word):
     message = failure(capsys, *adapt_arguments(heart, adapted, "train.steps=300", "adapt.steps=60", *change))
     assert word in message
     assert "--from" in message
+
+
+@pytest.mark.parametrize("change", [{"augmentation#rotate": 90}, {"optimizer#betas": [0.5, 0.9]}])
+def test_a_config_run_again_with_another_part_is_refused(tmp_path, change):
+    paths = {"dataset_dir": blob_folder(tmp_path / "a"), "bundle_root": tmp_path / "bundle"}
+
+    def train(ids):
+        Workflow("scanbridge_segmenter", ["train"], {"steps": 2, "patch": 32} | ids, **paths).run()
+
+    train({})
+    train({})
+    with pytest.raises(UserError, match="other data or settings"):
+        train(change)
 
 
 def test_changed_data_is_refused(tmp_path, capsys):
