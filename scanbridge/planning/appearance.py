@@ -71,7 +71,7 @@ def recognise(
     def is_ruled_out(rival: DomainPlan, nearest: DomainPlan) -> bool:
         lead = distance(rival) - distance(nearest)
         if hounsfield and not rival.hounsfield:  # it may be an MR that was shifted below zero
-            return lead >= -CLEAR_MARGIN
+            return lead >= -CLEAR_MARGIN or distance(rival) > FARTHEST / 2
         if rival.hounsfield and not hounsfield:
             return lead >= -RESCALED_MARGIN and distance(nearest) <= FARTHEST
         # By its own spread alone, a varied domain would claim a uniform one's outliers.

@@ -27,4 +27,4 @@ def test_adaptation_locates_a_wide_target(heart, tmp_path):
     reverse = ("--source", heart / "ct_train", "--target", heart / "mr_train")
     run("adapt", "--method", "pnp", *reverse, "--out", tmp_path, *TINY, "train.steps=2", "adapt.steps=6")
     checkpoint = torch.load(tmp_path / "stages/adapt-1/checkpoint.pt", weights_only=True)
-    assert len(checkpoint["state"]["target_field"]["centres"]) == 4
+    assert len(checkpoint["state"]["target_field"]["centres"]) == 5  # all but the test case
