@@ -13,7 +13,7 @@ from scanbridge.data.study import Item
 from scanbridge.files import PathLike, atomic, check_format, read_json, write_csv, write_json
 from scanbridge.io.formats import is_picture
 from scanbridge.io.outputs import note_written, remove_outdated, require_writable
-from scanbridge.io.reading import Scan, read_image
+from scanbridge.io.reading import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
@@ -70,7 +70,7 @@ class ReviewFiles:
         }
         self.cases[case] = {key: item[key] for key in ("case", "domain", "confidence", "unfamiliar")} | {"ml": volumes}
         if self.previews:
-            self._write_preview(case, source, mask, item["domain"])
+            self._write_preview(case, source, item["scan"], mask, item["domain"])
         else:
             remove_outdated(self.folder, self._preview_path(case))
         if self.uncertainty:
@@ -81,9 +81,9 @@ class ReviewFiles:
             remove_outdated(self.folder, self._map_path(case, source))
         self._write_tables()  # after each case, so that an interrupted command leaves a list that fits its masks
 
-    def _write_preview(self, case: str, source: Path, mask: Scan, domain: str) -> None:
+    def _write_preview(self, case: str, source: Path, scan: Scan, mask: Scan, domain: str) -> None:
         geometry = self.plan.geometry
-        image, channels = (pictures.in_slices(scan, geometry) for scan in (read_image(source), mask))
+        image, channels = (pictures.in_slices(each, geometry) for each in (scan, mask))
         to_scale = geometry.plane != "bscan" or is_picture(source)
         with atomic(self._preview_path(case)) as scratch:
             pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)

@@ -8,7 +8,10 @@ from scipy import ndimage
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     """The box around a mask that is not empty."""
-    return tuple(ndimage.find_objects(mask.view(np.uint8))[0])
+    axes = range(mask.ndim)
+    # Many times faster than `find_objects`, which visits voxels one by one.
+    filled = (np.flatnonzero(mask.any(axis=tuple(other for other in axes if other != axis))) for axis in axes)
+    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in filled)
 
 
 def largest_component(mask: np.ndarray) -> np.ndarray:

@@ -7,9 +7,8 @@ import nibabel as nib
 import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import Transform
-from scipy import ndimage
 
-from scanbridge.metrics.components import largest_component
+from scanbridge.metrics.components import bounding_box, largest_component
 from scanbridge.planning.plan import Plan
 
 
@@ -24,8 +23,9 @@ class KeepLargestPieced(Transform):
         mask = pred.as_tensor()[0].numpy().copy(order="K")
         # A view in one fixed orientation, so that a tie between components never depends on the file's axis order.
         upright = nib.orientations.apply_orientation(mask, nib.io_orientation(pred.affine.numpy()))
-        for channel, box in enumerate(ndimage.find_objects(upright), start=1):
-            if box and channel in self.channels:
-                structure = np.ascontiguousarray(upright[box] == channel)
+        for channel in self.channels:
+            if (found := upright == channel).any():
+                box = bounding_box(found)
+                structure = np.ascontiguousarray(found[box])
                 upright[box][structure & ~largest_component(structure)] = 0
         return {**data, "pred": MetaTensor(mask[None], meta=pred.meta)}

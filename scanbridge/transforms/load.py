@@ -18,10 +18,13 @@ class LoadScand(Transform):
 
     MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
     An item's `channels` map its label values. Without them the label is taken to hold channel indices already.
+
+    Args:
+        keep: also leave the image under `scan`, as it was read, for pictures of the result.
     """
 
-    def __init__(self, with_label: bool = False) -> None:
-        self.with_label = with_label
+    def __init__(self, with_label: bool = False, keep: bool = False) -> None:
+        self.with_label, self.keep = with_label, keep
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
@@ -32,7 +35,7 @@ class LoadScand(Transform):
                 voxels = to_channels(voxels, d["channels"], d["declared"], d["label"])
             d["label"] = _as_tensor(Scan(voxels.astype(np.uint8), image.affine), d["label"])
         d["image"] = _as_tensor(image, d["image"])
-        return d
+        return d | {"scan": image} if self.keep else d
 
 
 def _as_tensor(scan: Scan, path: object) -> MetaTensor:
