@@ -9,7 +9,9 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pytest
 import torch
+from ignite.engine import Events
 
 from scanbridge.cli.main import main
 from scanbridge.planning.plan import Plan
@@ -32,6 +34,17 @@ def failure(capsys, *arguments):
     message = capsys.readouterr().err
     assert "Traceback" not in message
     return message
+
+
+def interrupt(trainer, step):
+    """Run a trainer until Ctrl-C arrives after this step."""
+
+    def press():
+        raise KeyboardInterrupt
+
+    trainer.add_event_handler(Events.ITERATION_COMPLETED(once=step), press)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run()
 
 
 def adapt_arguments(data, out, *more):

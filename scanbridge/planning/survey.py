@@ -14,6 +14,7 @@ from scanbridge.data.dataset import Case
 from scanbridge.data.structures import to_channels
 from scanbridge.io.formats import is_picture
 from scanbridge.io.reading import read_image, read_label
+from scanbridge.metrics.components import bounding_box
 from scanbridge.planning.appearance import appearance, is_hounsfield
 from scanbridge.planning.plan import bscan_axes
 
@@ -63,7 +64,7 @@ def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oc
     label = nib.orientations.apply_orientation(label, orientation)
     if not label.any():
         return ScanSurvey(*measures)
-    (box,) = ndimage.find_objects((label > 0).astype(np.uint8))
+    box = bounding_box(label > 0)
     label, voxels = label[box], voxels[box]
     structures = {int(c): _survey_structure(label == c, voxels, spacing) for c in np.unique(label) if c}
     return ScanSurvey(*measures, spacing * label.shape, structures)

@@ -3,8 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import adapt_arguments, read, run, same_weights, weights
-from ignite.engine import Events
+from helpers import adapt_arguments, interrupt, read, run, same_weights, weights
 
 from mmwhs_pnp.losses import dam_loss, hinge_loss, wasserstein_loss
 from scanbridge.networks import build_network, load_network
@@ -79,15 +78,10 @@ def test_banked_views_resume_to_the_same_weights(heart, tmp_path):
         torch.manual_seed(0)
         return workflow["train#trainer"]
 
-    def interrupt():
-        raise KeyboardInterrupt
-
     whole, broken = trainer("whole"), trainer("broken")
     assert whole.target_bank.reuse == 2
     whole.run()
-    broken.add_event_handler(Events.ITERATION_COMPLETED(once=9), interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        broken.run()
+    interrupt(broken, 9)
     trainer("broken").run()
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 

@@ -2,7 +2,7 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import failure, read, same_weights, translator_workflow, vendor, weights
+from helpers import failure, interrupt, read, same_weights, translator_workflow, vendor, weights
 from ignite.engine import Events
 
 from retouch_mdt.losses import ContentLoss
@@ -62,14 +62,8 @@ def test_an_interrupted_translator_resumes_to_the_same_weights(retina, vgg_file,
     def workflow(name):
         return translator_workflow(retina, vgg_file, tmp_path / name, steps=9, checkpoint_seconds=0)
 
-    def interrupt():
-        raise KeyboardInterrupt
-
     workflow("whole").run()
-    broken = workflow("broken")
-    broken["train#trainer"].add_event_handler(Events.ITERATION_COMPLETED(once=5), interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        broken.run()
+    interrupt(workflow("broken")["train#trainer"], 5)
     workflow("broken").run()
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
