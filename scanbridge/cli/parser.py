@@ -103,7 +103,7 @@ def build_parser() -> Parser:
     adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
     _add_training(adapt)
     _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
-    adapt.add_argument("--method", default="bridge", help="bridge (default), pnp, mdt, adabn or none")
+    adapt.add_argument("--method", default="bridge", help="bridge (default), appearance, pnp, mdt, adabn or none")
     adapt.add_argument("--baseline", type=Path, metavar="MODEL", help="the report's model before adaptation")
 
     translator = command("train-translator", "learn to give OCT scans another vendor's look; needs no labels")

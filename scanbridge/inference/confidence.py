@@ -14,6 +14,8 @@ from scanbridge.planning.plan import LabelPlan
 # A scan is unfamiliar when what was found in it is less sure than this, or is less than this share of the usual volume.
 LEAST_SURENESS = 0.6
 LEAST_VOLUME = 0.03
+# Or when the network doubts it both this many times as much as it usually does, and this much more.
+DOUBT_FACTOR, DOUBT_MARGIN = 3, 0.1
 TRACE = 0.25  # of the usual volume. Less of a structure that may be absent says nothing about the scan.
 
 
@@ -24,14 +26,22 @@ class Assessment(NamedTuple):
     unfamiliar: bool
 
 
-def assess(probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float) -> Assessment:
-    """A structure's sureness is the Dice that its mask would reach if the network's probabilities were true.
+class Findings(NamedTuple):
+    """For each structure, the Dice that its mask would reach if the network's probabilities were true, and its ml."""
 
-    Args:
-        probabilities: on the plan's grid, whose voxels hold `voxel_volume` millilitres.
-    """
+    sureness: np.ndarray
+    volumes: np.ndarray
+
+    @property
+    def overall(self) -> float | None:
+        """By volume, so that a scan that shows only some of the structures is not doubted for that."""
+        return float(np.average(self.sureness, weights=self.volumes)) if self.volumes.any() else None
+
+
+def findings(probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float) -> Findings:
+    """`probabilities` are on the plan's grid, whose voxels hold `voxel_volume` millilitres."""
     mask = probabilities.max(dim=0).indices.cpu().numpy()
-    sureness, volumes, expected = np.zeros((3, len(labels)))
+    sureness, volumes = np.zeros((2, len(labels)))
     for index, label in enumerate(labels):
         probability, structure = probabilities[index + 1].cpu().numpy(), mask == index + 1
         structure = largest_component(structure) if label.one_piece else structure
@@ -41,9 +51,16 @@ def assess(probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volum
             sureness[index] = 2 * probability[structure].sum() / (probability.sum() + structure.sum())
         elif not label.always_present:  # finding none may be right, unless it was a near thing
             sureness[index] = 1 - probability.max()
-        expected[index] = label.volume * label.always_present
+    return Findings(sureness, volumes)
 
-    # By volume, so that a scan that shows only some of the structures is not unfamiliar for that.
-    of_found = np.average(sureness, weights=volumes) if volumes.any() else 1.0
-    unfamiliar = bool(of_found < LEAST_SURENESS or volumes.sum() < LEAST_VOLUME * expected.sum())
-    return Assessment(0.0 if unfamiliar else round(float(sureness.mean()), 4), unfamiliar)
+
+def assess(
+    probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float, usual: float | None = None
+) -> Assessment:
+    """`usual` is the overall sureness of the domain's training scans, where that was measured."""
+    found, least = findings(probabilities, labels, voxel_volume), LEAST_SURENESS
+    if usual is not None:
+        least = max(least, min(1 - DOUBT_FACTOR * (1 - usual), usual - DOUBT_MARGIN))
+    expected = sum(label.volume for label in labels if label.always_present)
+    unfamiliar = bool((found.overall or 1.0) < least or found.volumes.sum() < LEAST_VOLUME * expected)
+    return Assessment(0.0 if unfamiliar else round(float(found.sureness.mean()), 4), unfamiliar)

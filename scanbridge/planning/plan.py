@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from scanbridge.data.dataset import Structure
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, check_format, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no sureness
 PLAN = "plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 
@@ -111,6 +112,7 @@ class DomainPlan(Record):
         hounsfield: whether its scans are CT in Hounsfield units.
         window: the fixed range that is shown to the network. Without one, each volume is z-scored.
         corrected: whether a target was fine-tuned on labels of its own.
+        sureness: how sure the trained network usually is of what it finds in this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
         histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
     """
@@ -122,6 +124,7 @@ class DomainPlan(Record):
     window: tuple[float, float] | None
     appearance: Appearance
     corrected: bool = False
+    sureness: Annotated[float, Field(ge=0, le=1)] | None = None
     marks: list[tuple[float, float, float, float]] = []
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
@@ -211,7 +214,11 @@ class Plan(Record):
 
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
-        domains = [domain.model_copy(update={"route": 0, "corrected": False}) for domain in self.domains]
+        untrained = {"route": 0, "corrected": False, "sureness": None}
+        return self.model_copy(update={"domains": [domain.model_copy(update=untrained) for domain in self.domains]})
+
+    def with_sureness(self, by_domain: Mapping[str, float | None]) -> Plan:
+        domains = [d.model_copy(update={"sureness": by_domain.get(d.name, d.sureness)}) for d in self.domains]
         return self.model_copy(update={"domains": domains})
 
     def with_corrections(self, number: int) -> Plan:
@@ -251,7 +258,7 @@ class Plan(Record):
     @classmethod
     def _validated(cls, content: dict[str, Any], path: Path) -> Plan:
         try:
-            return cls.model_validate(content)
+            return cls.model_validate(content | {"format_version": FORMAT_VERSION})
         except ValidationError as error:
             first = error.errors()[0]
             raise UserError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Correct it.") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +28,27 @@ class BundleWriter:
     """When training completes, makes `bundle_root` a bundle: configs, plan, weights, metadata, card and licence.
 
     None of them holds a pixel, file name or path of the training data. Configs already there are left as they are.
+
+    Args:
+        measure: adds to the plan what only the trained network can tell.
     """
 
     def __init__(
-        self, bundle_root: PathLike, plan: Plan, network: nn.Module, initial_bundle: PathLike | None = None
+        self,
+        bundle_root: PathLike,
+        plan: Plan,
+        network: nn.Module,
+        initial_bundle: PathLike | None = None,
+        measure: Callable[[Plan], Plan] | None = None,
     ) -> None:
-        self.from_scratch = initial_bundle is None
+        self.from_scratch, self.measure = initial_bundle is None, measure
         self.root, self.plan, self.network = Path(bundle_root), plan, network
         self.template = installed_bundle(plan.bundle)
 
     def attach(self, trainer: Engine) -> None:
         if is_writer():
             trainer.add_event_handler(Events.STARTED, self._check_folder)
-            trainer.add_event_handler(Events.COMPLETED, self.write)
+            trainer.add_event_handler(Events.COMPLETED, self._finish)
 
     def _check_folder(self, trainer: Engine) -> None:
         if self.from_scratch and trainer.state.iteration == 0 and (self.root / WEIGHTS).is_file():
@@ -51,6 +60,10 @@ class BundleWriter:
         is_bundle = (self.root / PLAN).is_file() or (self.root / METADATA).is_file()
         if self.root.resolve() == self.template.resolve() or (has_files and not is_bundle):
             raise UserError(f"{self.root}: training would overwrite its files. Set bundle_root to a new folder.")
+
+    def _finish(self) -> None:
+        self.plan = self.measure(self.plan) if self.measure else self.plan
+        self.write()
 
     def write(self) -> None:
         self.plan.save(self.root / PLAN)

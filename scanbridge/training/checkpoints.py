@@ -82,7 +82,9 @@ class Checkpoints:
     def _identity(self, trainer: StepTrainer) -> str:
         data = [dataset.key(index) for dataset in self.datasets for index in range(len(dataset))]
         run = [type(trainer).__name__, trainer.seed, trainer.state.max_epochs, rank_count()]
-        return digest([run, self.plan.model_dump(mode="json", exclude_defaults=True), data, self.settings])
+        results = {"domains": {"__all__": {"sureness"}}}
+        plan = self.plan.model_dump(mode="json", exclude_defaults=True, exclude=results)
+        return digest([run, plan, data, self.settings])
 
     def _resume(self, trainer: StepTrainer) -> None:
         found = is_writer() and self.path.is_file()

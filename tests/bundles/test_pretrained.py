@@ -63,19 +63,8 @@ def test_its_own_configs_give_scanbridges_mask(real_data, tmp_path, name):
     np.testing.assert_array_equal(ours, voxels(tmp_path / "theirs" / scan.name))
 
 
-HEAD, HEART = "nifti/anatomical.nii", "nifti/patient071_frame01.nii.gz"
-TOO_SURE = pytest.mark.xfail(strict=True, reason="its sureness of 0.78 passes the fixed bound; see the model's card")
-
-
-@pytest.mark.parametrize(
-    ("name", "scan"),
-    [
-        ("abdomen_ct_to_mr", HEAD),
-        ("abdomen_ct_to_mr", HEART),
-        ("abdomen_mr_to_ct", HEAD),
-        pytest.param("abdomen_mr_to_ct", HEART, marks=TOO_SURE),
-    ],
-)
+@pytest.mark.parametrize("name", SEGMENTERS)
+@pytest.mark.parametrize("scan", ["nifti/anatomical.nii", "nifti/patient071_frame01.nii.gz"])
 def test_a_head_and_a_heart_are_unfamiliar(real_data, tmp_path, name, scan):
     run("segment", name, real_data / "formats" / scan, "--domain", "mr", "--out", tmp_path)
     assert [case["unfamiliar"] for case in read(tmp_path / "review.json")["cases"]] == [True]

@@ -32,3 +32,12 @@ def test_nothing_a_speck_or_a_haze_is_unfamiliar(values, voxel):
 @pytest.mark.parametrize(("voxel", "unfamiliar"), [(0.01, False), (1, True)])
 def test_a_doubtful_trace_of_fluid_does_not_make_a_scan_unfamiliar(voxel, unfamiliar):
     assert assess(probabilities([0.55, 0.4, 0.4]), [FLUID], voxel).unfamiliar == unfamiliar
+
+
+@pytest.mark.parametrize(("usual", "unfamiliar"), [(None, False), (0.9, False), (0.95, True)])
+def test_a_scan_is_unfamiliar_beside_a_network_that_is_usually_much_surer(usual, unfamiliar):
+    assert assess(probabilities([2 / 3, 2 / 3]), [ORGAN], 1, usual).unfamiliar == unfamiliar  # a sureness of 0.8
+
+
+def test_a_network_without_doubt_still_allows_some():
+    assert not assess(probabilities([0.9, 0.9]), [ORGAN], 1, usual=0.999).unfamiliar
