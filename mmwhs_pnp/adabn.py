@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from mmwhs_pnp.segmenter import PnPAdaNet
+from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.training.trainer import Losses, StepTrainer
 
@@ -16,7 +16,7 @@ from scanbridge.training.trainer import Losses, StepTrainer
 class AdaBNTrainer(StepTrainer):
     """Replaces the norm statistics in one route's DAM by their means over target batches. No weight changes."""
 
-    def __init__(self, network: PnPAdaNet, route: int, target: SlabSampler, **trainer_args: Any) -> None:
+    def __init__(self, network: PlugAndPlay, route: int, target: SlabSampler, **trainer_args: Any) -> None:
         self.network, self.route, self.target = network, route, target
         self.norms = [module for module in network.dam(route).modules() if isinstance(module, nn.BatchNorm2d)]
         super().__init__(**trainer_args)

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import StepLR
 from mmwhs_pnp.bank import ViewBank, Views
 from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
-from mmwhs_pnp.segmenter import PnPAdaNet
+from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.errors import UserError
 from scanbridge.networks import place
@@ -42,7 +42,7 @@ class AdversarialDamTrainer(StepTrainer):
 
     def __init__(
         self,
-        network: PnPAdaNet,
+        network: PlugAndPlay,
         route: int,
         source: SlabSampler,
         target: SlabSampler,

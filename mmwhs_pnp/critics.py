@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
 from mmwhs_pnp.layers import ResidualBlock, Unit
-from mmwhs_pnp.segmenter import STRIDE, PnPAdaNet
+from mmwhs_pnp.router import PlugAndPlay
+from mmwhs_pnp.segmenter import STRIDE
 from scanbridge.errors import UserError, suggestion
 
 Features = Mapping[str, Tensor]
@@ -61,7 +62,7 @@ class FeatureCritic(nn.Module):
         body: see `critic_body`.
     """
 
-    def __init__(self, network: PnPAdaNet, taps: Sequence[str], upscale: int, **body: Any) -> None:
+    def __init__(self, network: PlugAndPlay, taps: Sequence[str], upscale: int, **body: Any) -> None:
         super().__init__()
         widths = network.widths | {"softmax": network.widths["logits"], "argmax": 1}
         for tap in taps:
@@ -79,8 +80,8 @@ class FeatureCritic(nn.Module):
 
         def on_grid(tap: str) -> Tensor:
             if tap in PREDICTIONS:
-                return _shrunk(prediction(features, tap), coarse * self.upscale)
-            deep = _shrunk(features[tap], coarse)
+                return _at_width(prediction(features, tap), coarse * self.upscale)
+            deep = _at_width(features[tap], coarse)
             return F.pixel_shuffle(deep, self.upscale) if self.upscale > 1 else deep
 
         return torch.cat([on_grid(tap) for tap in self.taps], dim=1)
@@ -97,7 +98,7 @@ class MaskCritic(nn.Module):
         body: see `critic_body`.
     """
 
-    def __init__(self, network: PnPAdaNet, sees: str, **body: Any) -> None:
+    def __init__(self, network: PlugAndPlay, sees: str, **body: Any) -> None:
         super().__init__()
         if sees not in ("logits", "softmax"):
             raise UserError(f"mask_critic_sees must be logits or softmax, not {sees!r}.")
@@ -118,5 +119,7 @@ def score_both(critic: nn.Module, source: Tensor, target: Tensor) -> tuple[Tenso
     return tuple(critic(torch.cat([source, target])).split([len(source), len(target)]))
 
 
-def _shrunk(x: Tensor, width: int) -> Tensor:
+def _at_width(x: Tensor, width: int) -> Tensor:
+    if x.shape[-1] < width:  # a user's network may go deeper than the paper's
+        return F.interpolate(x, scale_factor=width // x.shape[-1])
     return x if x.shape[-1] == width else F.avg_pool2d(x, x.shape[-1] // width)

@@ -1,14 +1,13 @@
-"""The dilated residual segmenter (section II-A) and its plug-and-play adaptation modules (section II-B)."""
+"""The dilated residual segmenter (section II-A)."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from mmwhs_pnp.layers import ResidualBlock, Unit
-from scanbridge.errors import UserError, suggestion
+from mmwhs_pnp.router import PlugAndPlay
 
 STRIDE = 8
 PAPER_CHANNELS = (16, 32, 64, 128, 256, 512)
@@ -47,11 +46,8 @@ def dilated_stages(
     )
 
 
-class PnPAdaNet(nn.Module):
-    """The source segmenter, one domain adaptation module (DAM) for each target, and the router between them.
-
-    Route 0 is the source network. Route `n` replaces its stages up to and including `depth` with DAM `n`.
-    The input's height and width must be multiples of 8.
+class PnPAdaNet(PlugAndPlay):
+    """The paper's segmenter with its adaptation modules. The input's height and width must be multiples of 8.
 
     Args:
         out_channels: classes, background included.
@@ -73,40 +69,15 @@ class PnPAdaNet(nn.Module):
         head_channels: int | None = None,
         dropout: float = 0.25,
     ) -> None:
-        super().__init__()
-        self.source = dilated_stages(in_channels, out_channels, channels, head_channels or 8 * out_channels, dropout)
+        source = dilated_stages(in_channels, out_channels, channels, head_channels or 8 * out_channels, dropout)
         c1, c2, c3, c4, c5, c6 = channels
-        self.widths = dict(zip(self.source, (c1, c1, c2, c3, c4, c5, c5, c6, c6, c6, c6, out_channels), strict=True))
-        self.dams, self.depth = nn.ModuleList(), depth
-        for route in range(1, targets + 1):
-            self.plug_in(route, depth)
-
-    def plug_in(self, route: int, depth: str | None = None) -> PnPAdaNet:
-        """Give a route a fresh DAM: a copy of the source's stages up to and including `depth`."""
-        names, depth = list(self.source), depth or self.depth
-        if depth not in names:
-            raise UserError(f"The adaptation depth {depth!r} is not a stage. {suggestion(depth, names)}")
-        if not 1 <= route <= len(self.dams) + 1:
-            raise UserError(f"Target {route} cannot be adapted before target {len(self.dams) + 1}.")
-        dam = copy.deepcopy(nn.ModuleDict({name: self.source[name] for name in names[: names.index(depth) + 1]}))
-        self.dams = nn.ModuleList([*self.dams[: route - 1], dam, *self.dams[route:]])
-        if len({len(self.dam(other)) for other in range(1, len(self.dams) + 1)}) > 1:
-            raise UserError(f"The model's other targets are not adapted at depth {depth!r}. Use one depth for all.")
-        return self
-
-    def dam(self, route: int) -> nn.ModuleDict:
-        """The adaptation module of a target's route."""
-        if not 1 <= route <= len(self.dams):
-            raise ValueError(f"Route {route} has no adaptation module: this network has {len(self.dams)}.")
-        return self.dams[route - 1]  # type: ignore[return-value]
+        widths = dict(zip(source, (c1, c1, c2, c3, c4, c5, c5, c6, c6, c6, c6, out_channels), strict=True))
+        super().__init__(source, list(source), in_channels, targets, depth, widths)
 
     def features(self, slabs: Tensor, route: int = 0) -> dict[str, Tensor]:
         """Every stage's output along a route, by stage name. The last is `logits`."""
-        front = self.dam(route) if route else self.source
+        front = self.dam(route) if route else nn.ModuleDict()
         outputs, x = {}, slabs
-        for name, shared in self.source.items():
+        for name, shared in self.source.named_children():
             x = outputs[name] = (front[name] if name in front else shared)(x)  # noqa: SIM401 (a ModuleDict has no get)
         return outputs
-
-    def forward(self, slabs: Tensor, route: int = 0) -> Tensor:
-        return self.features(slabs, route)["logits"]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 Levels = list[Tensor]
+Noise = Tensor | torch.Generator | None  # white noise itself, or where to draw it from
 
 
 def convolution(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -33,10 +34,11 @@ class DenseTransfer(nn.Module):
         self.layers = nn.ModuleList(convolution(width, growth) for width in widths[:-1])
         self.merge = nn.Conv2d(widths[-1], channels, 1)
 
-    def forward(self, features: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def forward(self, features: Tensor, noise: Noise = None) -> Tensor:
         stack = features
         if self.noise:
-            noise = torch.randn(len(features), 1, *features.shape[2:], generator=generator).to(features)
+            if not isinstance(noise, Tensor):
+                noise = torch.randn(len(features), 1, *features.shape[2:], generator=noise).to(features)
             stack = torch.cat([stack, noise.expand_as(features[:, :1])], dim=1)
         for layer in self.layers:
             stack = torch.cat([stack.contiguous(memory_format=torch.channels_last), layer(stack)], dim=1)
@@ -65,6 +67,7 @@ class MDTNet(nn.Module):
         noise: bool = False,
     ) -> None:
         super().__init__()
+        self.noise_channels = len(channels) * noise
         self.encoder = nn.ModuleList([convolution(in_channels, channels[0], 5)])
         self.encoder.extend(convolution(fine, coarse, stride=2) for fine, coarse in pairwise(channels))
         self.transfers = nn.ModuleList(
@@ -84,11 +87,15 @@ class MDTNet(nn.Module):
             levels.append(x := stage(x))
         return levels
 
-    def transfer(self, levels: Levels, route: int, generator: torch.Generator | None = None) -> Levels:
+    def transfer(self, levels: Levels, route: int, noise: Noise = None) -> Levels:
+        """A tensor of noise has the image's size, and a channel for each level."""
         if route == 0:
             return levels
         modules: nn.ModuleList = self.transfers[route - 1]  # type: ignore[assignment]
-        return [module(features, generator) for module, features in zip(modules, levels, strict=True)]
+        return [
+            module(features, noise[:, n : n + 1, :: 2**n, :: 2**n] if isinstance(noise, Tensor) else noise)
+            for n, (module, features) in enumerate(zip(modules, levels, strict=True))
+        ]
 
     def decode(self, levels: Levels, image: Tensor) -> Tensor:
         x = levels[-1]
@@ -97,5 +104,5 @@ class MDTNet(nn.Module):
             x = self.decoder[level](upsampled + levels[level])
         return image + self.residual(x) / 4  # type: ignore[no-any-return]
 
-    def forward(self, image: Tensor, route: int = 0) -> Tensor:
-        return self.decode(self.transfer(self.encode(image), route), image)
+    def forward(self, image: Tensor, route: int = 0, noise: Noise = None) -> Tensor:
+        return self.decode(self.transfer(self.encode(image), route, noise), image)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 from monai.transforms import SaveImaged
 
+from retouch_mdt.transforms import RestoreTranslationsd
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
+from scanbridge.data.structures import in_table_values, table_of
 from scanbridge.data.study import Item, Study, image_item
 from scanbridge.errors import UserError
-from scanbridge.files import PathLike
+from scanbridge.files import PathLike, file_name
 from scanbridge.io.formats import content_digest
-from scanbridge.io.outputs import note_written, require_writable
-from scanbridge.io.reading import Scan, read_label
+from scanbridge.io.outputs import recorded, require_writable
+from scanbridge.io.reading import read_label
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
 from scanbridge.planning.plan import Plan
@@ -30,7 +31,7 @@ IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
 def _item(case: Case, domain: Domain, name: str | None) -> Item:
     return image_item(case, name) | {
         "carried": case.label,
-        "structures": domain.structures,
+        "structures": table_of(domain) if case.label else domain.structures,
         "folder": domain.folder,
         "part": case.part,
     }
@@ -55,44 +56,31 @@ def training_items(study: Study) -> list[Item]:
     ]
 
 
-def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarray:
-    """From 0 to 1 back to the input's own range and data type."""
-    kind = np.dtype(meta["stored_as"])
-    result = np.empty(translation.shape, kind)
-    for index, bscan in enumerate(translation):  # one by one, to spare two more copies of the volume
-        values = bscan * np.float32(meta["white"] - meta["black"]) + np.float32(meta["black"])
-        result[index] = values if kind.kind == "f" else np.rint(values)
-    return result
-
-
 class SaveTranslationsd(SaveImaged):
-    """Write each channel of `pred` to `output_dir/<source>_to_<target>/images/`, and the item's label to `labels/`.
+    """Write the `translations` to `output_dir/<source>_to_<target>/images/`, and the item's label to `labels/`.
 
     It is a `SaveImaged` so that MONAI Label drops it.
     """
 
     def __init__(self, plan: Plan, output_dir: PathLike) -> None:
         super().__init__(keys="pred")
-        self.geometry, self.output_dir = plan.geometry, Path(output_dir)
+        self.restore, self.output_dir = RestoreTranslationsd(plan), Path(output_dir)
         self.written: dict[str, Path] = {}
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
-        meta = data["image"].meta
-        source, affine = Path(meta["filename_or_obj"]), np.asarray(meta["original_affine"])
-        back = self.geometry.turn(affine, back=True)
-        paths = []
-        for target, translation in zip(data["targets"], data["pred"].numpy(), strict=True):
-            folder = self.output_dir / re.sub(r'[\\/:*?"<>|]|^\.', "_", f"{data['domain']}_to_{target}")
-            scan = Scan(nib.orientations.apply_orientation(stored_values(translation, meta), back), affine)
+        data = data if "translations" in data else self.restore(data)  # stored bundles of 0.1.0 list the saver alone
+        source, paths = Path(data["image"].meta["filename_or_obj"]), []
+        for target, scan in data["translations"].items():
+            folder = self.output_dir / file_name(f"{data['domain']}_to_{target}")
             files = [(scan, source, output_path(folder / "images", data["case"], source))]
             if carried := data.get("carried"):
-                values = read_label(carried, scan).voxels
-                label = Scan(values.astype(np.min_scalar_type(values.max())), affine)
+                values = in_table_values(read_label(carried, scan).voxels, data["structures"], carried)
+                label = Scan(values.astype(np.min_scalar_type(values.max())), scan.affine)
                 files.append((label, source, output_path(folder / "labels", data["case"], source)))
             self._prepare(folder, data, target, source, [path for _, _, path in files])
             for content, like, path in files:
-                write_like(content, like, path)
-                note_written(folder, path)
+                with recorded(folder, path) as scratch:
+                    write_like(content, like, scratch)
             paths.append(str(files[0][2]))
         return {**data, "saved_to": ", ".join(paths)}
 
@@ -110,7 +98,8 @@ class SaveTranslationsd(SaveImaged):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
         about = {"modality": {"0": "OCT"}, "translated_from": data["domain"], "translated_to": target}
         origin = {"part": data.get("part", "train"), "original": content_digest(source)}
-        write_label_table(folder, own or known, **about, origins=read_origins(folder) | {data["case"]: origin})
-        note_written(folder, folder / TABLE)
+        origins = read_origins(folder) | {data["case"]: origin}
+        with recorded(folder, folder / TABLE) as scratch:
+            write_label_table(scratch.parent, own or known, **about, origins=origins)
         if "folder" in data and is_phantom(data["folder"]):
             mark_as_phantom(folder)

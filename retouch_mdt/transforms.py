@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 import torch
 from monai.data import MetaTensor
@@ -14,6 +15,7 @@ from retouch_mdt.artefacts import artefacts, filled
 from retouch_mdt.bscans import ARTEFACT, brightness_range, regions, vendor_look
 from retouch_mdt.histograms import HistogramStep
 from scanbridge.errors import UserError
+from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import recognise
 from scanbridge.planning.plan import DomainPlan, Plan
 
@@ -34,17 +36,21 @@ class RouteTranslationd(Transform):
 
     Args:
         domain: the source, unless the item names it. Without either it is recognised.
-        to: the targets. By default they are all that the model has, except the source itself.
+        to: the targets, unless the item names them. By default they are all but the source itself.
     """
 
     def __init__(self, plan: Plan, domain: str | None = None, to: Sequence[str] | str | None = None) -> None:
         self.plan, self.domain = plan, domain
-        self.to = [plan.domain(name, "--to") for name in dict.fromkeys([to] if isinstance(to, str) else to or ())]
+        self.to = self._targets(to)
         if name := plan.chosen(domain):
             plan.domain(name)
-        for target in self.to:
+
+    def _targets(self, to: Sequence[str] | str | None) -> list[DomainPlan]:
+        targets = [self.plan.domain(name, "--to") for name in dict.fromkeys([to] if isinstance(to, str) else to or ())]
+        for target in targets:
             if not target.route:
                 raise UserError(f"--to: the model was not trained to translate to {target.name!r}. Choose another.")
+        return targets
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image, plan = data["image"], self.plan
@@ -53,7 +59,8 @@ class RouteTranslationd(Transform):
         source = plan.domain(name) if name else self._recognise(image.as_tensor()[0].numpy(), path)
         if source not in plan.sources:
             raise UserError(f"{path}: is {source.name!r}, which the model only translates to. Give it another's scans.")
-        targets = [domain for domain in self.to or plan.domains if domain.route and domain != source]
+        wanted = self._targets(data.get("to")) or self.to or plan.domains
+        targets = [domain for domain in wanted if domain.route and domain != source]
         if not targets:
             raise UserError(f"{path}: is {source.name!r} already. Choose another --to, or correct it with --domain.")
         image.meta |= {"source": plan.domains.index(source), "routes": [target.route for target in targets]}
@@ -63,6 +70,39 @@ class RouteTranslationd(Transform):
         # Each has a folder of its own, so all are rivals even where they share a route.
         rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.domains)]
         return self.plan.domain(recognise(volume, rivals, path, vendor_look).name)
+
+
+def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarray:
+    """From 0 to 1 back to the input's own range and data type."""
+    kind = np.dtype(meta["stored_as"])
+    result = np.empty(translation.shape, kind)
+    for index, bscan in enumerate(translation):  # one by one, to spare two more copies of the volume
+        values = bscan * np.float32(meta["white"] - meta["black"]) + np.float32(meta["black"])
+        result[index] = values if kind.kind == "f" else np.rint(values)
+    return result
+
+
+class RestoreTranslationsd(Transform):
+    """Set `translations`: by target, a `Scan` with the input's grid, range and data type.
+
+    `pred` becomes the first of them in bytes, since that is all that MONAI Label's clients show.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.geometry = plan.geometry
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        meta, volumes = data["image"].meta, np.asarray(data["pred"].cpu())
+        affine = np.array(meta["original_affine"])
+        back = self.geometry.turn(affine, back=True)
+
+        def restored(volume: np.ndarray, scale: Mapping[str, Any]) -> np.ndarray:
+            return np.asarray(nib.orientations.apply_orientation(stored_values(volume, scale), back))
+
+        scans = [Scan(restored(volume, meta), affine) for volume in volumes]
+        shown = restored(volumes[0], {"black": 0, "white": 255, "stored_as": "uint8"}).copy(order="K")
+        pred = MetaTensor(shown[None], meta=meta | {"affine": torch.from_numpy(affine)})
+        return {**data, "pred": pred, "translations": dict(zip(data["targets"], scans, strict=True))}
 
 
 class MaskArtefactsd(Transform):

@@ -1,6 +1,21 @@
 """Label on one scanner, segment on another.
 
-The subpackages are imported on demand, because importing MONAI takes seconds.
+The Python API is imported on first use, because importing MONAI takes seconds.
 """
 
-__version__ = "0.1.0"
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from scanbridge.errors import UserError
+
+if TYPE_CHECKING:
+    from scanbridge.api import Model, adapt, load, train, train_translator
+
+__version__ = "0.2.0"
+__all__ = ["Model", "UserError", "adapt", "load", "train", "train_translator"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("scanbridge.api"), name)
+    raise AttributeError(f"module 'scanbridge' has no attribute {name!r}")

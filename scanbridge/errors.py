@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(Exception):
@@ -15,6 +16,31 @@ def user_error_behind(error: BaseException | None) -> UserError | None:
     while error is not None and not isinstance(error, UserError):
         error = error.__cause__
     return error
+
+
+@contextmanager
+def reading(path: object, damage: tuple[type[Exception], ...]) -> Iterator[None]:
+    """Name the file in the errors by which a library says that it is damaged."""
+    try:
+        yield
+    except MemoryError as error:
+        raise UserError(f"{path}: does not fit in memory. Check that it is whole, or crop it.") from error
+    except PermissionError as error:
+        raise UserError(f"{path}: may not be read by this user. Check its permissions.") from error
+    except damage as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        raise UserError(f"{path}: damaged or cut short ({cause}). Copy or export it again.") from error
+
+
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Let a `UserError` through as itself."""
+    try:
+        yield
+    except RuntimeError as error:
+        if mistake := user_error_behind(error):
+            raise mistake from None
+        raise
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -3,40 +3,89 @@
 from __future__ import annotations
 
 import csv
+import errno
 import hashlib
 import json
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from scanbridge.errors import UserError
 
 PathLike = str | os.PathLike[str]
 
+PARTIAL = ".partial-"  # begins the name of every scratch folder
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.EACCES)
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        if error.errno not in CANNOT_WRITE:
+            raise
+        shown = Path(*(part for part in path.parts if not part.startswith(PARTIAL)))
+        raise UserError(
+            f"{shown}: cannot be written ({error.strerror}). Check the disk's free space and permissions, and repeat "
+            "the command. What was written before is intact."
+        ) from error
+
+
+def remove_scratch(folder: Path) -> None:
+    """Delete what killed commands left half written. No other command may be using the folder."""
+    for scratch in list(folder.rglob(f"{PARTIAL}*")):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder against other runs. The system frees it when the process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout as error:
+        raise UserError(f"{folder}: another run is using it. Wait for it, or choose another folder.") from error
+    with held:
+        remove_scratch(folder)
+        yield
+
+
+@contextmanager
+def atomic_files(folder: Path, last: PathLike) -> Iterator[Path]:
+    """Yield a scratch folder. Its files replace those in `folder` only once all are whole, and `last` goes last."""
+    with _scratch_beside(folder / Path(last).parts[0]) as scratch:
+        yield scratch
+        files = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
+        for file in files:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            with (scratch / file).open("r+b") as stream:
+                os.fsync(stream.fileno())
+        for file in sorted(files, key=lambda file: file == Path(last)):
+            (scratch / file).replace(folder / file)
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write. It replaces `path` only once it is whole, with any files written beside it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        scratch = Path(folder) / path.name
-        yield scratch
-        # The named file goes last, so that a header never appears before its voxels.
-        for written in sorted(Path(folder).iterdir(), key=lambda file: file == scratch):
-            with written.open("r+b") as stream:
-                os.fsync(stream.fileno())
-            written.replace(path.parent / written.name)
+    """Yield a scratch path to write. It replaces `path` once it is whole, after any voxel file written beside it."""
+    with atomic_files(path.parent, path.name) as scratch:
+        yield scratch / path.name
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder to fill, which becomes the new folder `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        scratch = Path(folder) / path.name
+    with _scratch_beside(path) as folder:
+        scratch = folder / path.name
         scratch.mkdir()
         yield scratch
         scratch.rename(path)
@@ -81,10 +130,15 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, list(rows[0]))
-        writer.writeheader()
+        writer.writerow({key: inert(key) for key in rows[0]})
         writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
 
 
 def digest(content: Any) -> str:
     """A short, stable hash of JSON-like content."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_name(text: str) -> str:
+    """A domain's name, or the like, without the signs that some file system forbids or gives a meaning."""
+    return re.sub(r'[\\/:*?"<>|]|^\.', "_", text)

@@ -8,7 +8,9 @@ ones are listed in `bundles/networks.json`, so that this package imports none of
 from __future__ import annotations
 
 import hashlib
+import io
 import pickle
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from torch import nn
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, atomic, read_json
 from scanbridge.installed import BUNDLES
-from scanbridge.planning.plan import NetworkPlan, Plan
+from scanbridge.planning.plan import NetworkPlan, Plan, is_untrained
 
 WEIGHTS = Path("models/model.pt")
 # Assumed of a network that is not built in: enough for five halvings.
@@ -73,6 +75,10 @@ def _refuse_other_weights(network: nn.Module, keys: Any) -> None:
         raise RuntimeError(f"{len(keys.missing_keys)} weights are missing and {len(keys.unexpected_keys)} unknown")
 
 
+def _refuse_to_run(bundle_root: PathLike, *call: Any) -> None:
+    raise UserError(f"{bundle_root}: holds configs, and no trained model. Set bundle_root to the folder of one.")
+
+
 def place(network: nn.Module, device: torch.device | str) -> nn.Module:
     """Move a network to its device, in the memory format in which convolutions are fastest."""
     return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
@@ -88,23 +94,51 @@ def load_network(
     """
     if bundle_root is None:
         return place(network, device)
+    if is_untrained(bundle_root):
+        network.register_forward_pre_hook(partial(_refuse_to_run, bundle_root))
+        return place(network, device)
     path = Path(bundle_root) / WEIGHTS
     if not path.is_file():
         raise UserError(f"{path}: no such file. Train the model first, or resume its training.")
-    try:
-        weights = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path}: damaged, or holds more than weights. Copy the bundle again.") from error
+    weights = read_tensors(path, "Copy the bundle again.")
     try:
         own = network.state_dict()
         network.load_state_dict({name: value for name, value in weights.items() if name in own or not drop_extra})
     except (AttributeError, RuntimeError, TypeError) as error:
         raise UserError(f"{path}: does not fit the plan's network. Keep weights with their own plan.json.") from error
+    if not is_finite(network):
+        raise UserError(f"{path}: has weights that are not numbers, so its training diverged. Train it again.")
     return place(network, device)
+
+
+def is_finite(network: nn.Module) -> bool:
+    return all(bool(value.isfinite().all()) for value in network.state_dict().values())
+
+
+def read_tensors(path: Path, remedy: str) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, OSError, KeyError, IndexError, ValueError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path}: damaged, or holds more than weights. {remedy}") from error
+
+
+def write_tensors(content: Any, path: Path) -> None:
+    """Through memory, since PyTorch's own writer hides a full disk behind an error about positions."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def load_model(bundle_root: PathLike, trust: bool = False) -> nn.Module:
+    """A trained bundle's network, on the CPU."""
+    return load_network(build_network(Plan.of_bundle(bundle_root), trust), bundle_root, "cpu").eval()
 
 
 def start_network(plan: Plan, trust: bool, initial_bundle: PathLike | None, device: torch.device | str) -> nn.Module:
     """The network to train on labels. The initial bundle's adaptation modules are dropped: they would go stale."""
+    if initial_bundle is not None and is_untrained(initial_bundle):
+        _refuse_to_run(initial_bundle)
     adapted = initial_bundle is not None and Plan.of_bundle(initial_bundle).extra_routes > 0
     return load_network(build_network(plan, trust), initial_bundle, device, drop_extra=adapted)
 
@@ -129,5 +163,5 @@ def weights_digest(network: nn.Module) -> str:
 
 def save_weights(network: nn.Module, bundle_root: Path) -> None:
     """Write a flat state dict from the CPU, the only form that all of MONAI's loaders read right."""
-    with atomic(bundle_root / WEIGHTS) as scratch:
-        torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()}, scratch)
+    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    write_tensors(weights, bundle_root / WEIGHTS)

@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
+import SimpleITK as sitk
 import torch
 from ignite.engine import Events
 
@@ -131,3 +134,71 @@ def readme_script(bundle):
 def run_script(script, folder):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, check=True)
+
+
+def save_dicom(folder, array, affine, origins=None, seed=0, **tags):
+    """A CT series with shuffled names and numbers. `origins` place each slice, in RAS millimetres."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lps, series = np.diag([-1, -1, 1]), pydicom.uid.generate_uid()
+    origins = [affine[:3] @ (0, 0, index, 1) for index in range(array.shape[2])] if origins is None else origins
+    spacing = np.linalg.norm(affine[:3, :2], axis=0)
+    for index, number in enumerate(np.random.default_rng(seed).permutation(array.shape[2])):
+        file = pydicom.Dataset()
+        file.file_meta = pydicom.dataset.FileMetaDataset()
+        file.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+        intercept = -2000 - index  # each slice has a scale of its own
+        file.update(
+            {"SOPClassUID": pydicom.uid.CTImageStorage, "SOPInstanceUID": pydicom.uid.generate_uid(), "Modality": "CT"}
+            | {"SeriesInstanceUID": series, "InstanceNumber": int(number), "PatientName": "Patient^Secret"}
+            | {"Rows": array.shape[1], "Columns": array.shape[0], "PixelSpacing": spacing[::-1].round(6).tolist()}
+            | {"ImageOrientationPatient": (lps @ affine[:3, :2] / spacing).T.ravel().round(7).tolist()}
+            | {"ImagePositionPatient": (lps @ origins[index]).round(5).tolist(), "SamplesPerPixel": 1}
+            | {"PhotometricInterpretation": "MONOCHROME2", "BitsAllocated": 16, "BitsStored": 16, "HighBit": 15}
+            | {"PixelRepresentation": 1, "RescaleSlope": 1, "RescaleIntercept": intercept}
+            | tags
+        )
+        file.PixelData = (array[..., index].T.round() - intercept).astype("<i2").tobytes()
+        file.save_as(folder / f"IM{seed}{number:03}", enforce_file_format=True)
+    return folder
+
+
+def save_itk(path, array, affine, **fields):
+    """Any of ITK's formats. A fourth axis holds layers."""
+    image = sitk.GetImageFromArray(array.transpose(2, 1, 0, *range(3, array.ndim)), isVector=array.ndim > 3)
+    lps, spacing = np.diag([-1, -1, 1]) @ affine[:3], nib.affines.voxel_sizes(affine)
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(lps[:, 3].tolist())
+    image.SetDirection((lps[:, :3] / spacing).ravel().tolist())
+    for key, value in fields.items():
+        image.SetMetaData(key, str(value))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(image, str(path))
+    return path
+
+
+def reoriented(image, codes):
+    turn = nib.orientations.ornt_transform(nib.io_orientation(image.affine), nib.orientations.axcodes2ornt(codes))
+    return image.as_reoriented(turn)
+
+
+def process(*arguments, **options):
+    """`scanbridge` as a process of its own."""
+    command = [sys.executable, "-m", "scanbridge", *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.STDOUT, text=True, **{"stdout": subprocess.PIPE} | options)
+
+
+def finished(*arguments, **options):
+    """Such a process's exit status and output."""
+    started = process(*arguments, **options)
+    output = started.communicate(timeout=600)[0]
+    assert "Traceback" not in output, output
+    return started.returncode, output
+
+
+def hostile_copy(model, folder):
+    """A run's bundle whose every config would write a marker file, and that file."""
+    bundle, marker = shutil.copytree(model / "bundle", folder / "stranger"), folder / "marker"
+    for config in (bundle / "configs").glob("*.json"):
+        code = f"$open({str(marker)!r}, 'w').close()"
+        config.write_text(json.dumps(read(config) | {"initialize": [code], "trust": f"{code} or False"}))
+    return bundle, marker

@@ -18,7 +18,7 @@ from retouch_mdt.histograms import match_histogram, mean_histogram
 from retouch_mdt.metrics.samples import Sample, divide, samples_of
 from retouch_mdt.metrics.scoring import ImageSet, Judge, score_against
 from retouch_mdt.planner import spread_over
-from retouch_mdt.saving import stored_values
+from retouch_mdt.transforms import stored_values
 from scanbridge.data.dataset import Domain
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike

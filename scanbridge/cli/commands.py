@@ -6,36 +6,36 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
-from scanbridge.data.check import check_domain, mismatched_structures
+from scanbridge.data.check import check_folders
 from scanbridge.data.layouts import find_domains
-from scanbridge.errors import UserError, suggestion
+from scanbridge.data.summary import summarise_domain
+from scanbridge.errors import UserError
 from scanbridge.files import read_json
+from scanbridge.label.launch import serve
 from scanbridge.metrics.predictions import score_predictions
 from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables, overlap_warning
 from scanbridge.metrics.translation_tables import format_translation_tables
-from scanbridge.planning.plan import Plan
+from scanbridge.model import Model
+from scanbridge.report.sheet import write_sheet
 from scanbridge.runs.demo import demo_requests
-from scanbridge.runs.folder import find_bundle
 from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
-from scanbridge.runs.workflow import Workflow
 
 REQUEST_OPTIONS = {field.name for field in fields(Request)}
 
 
 def check(options: Namespace) -> None:
     domains = find_domains(options.data)
-    problems = mismatched_structures(domains)
+    findings = check_folders(domains)
     for domain in domains:
-        findings = check_domain(domain)
-        print(domain.name, *findings.facts, sep="\n  ")
-        problems += findings.problems
-    if problems:
-        raise UserError("\n  ".join([f"{len(problems)} problem{'s' * (len(problems) > 1)} found:", *problems]))
-    print("No problems found.")
+        print(domain.name, *summarise_domain(domain, findings), sep="\n  ")
+    findings.report()
+    print("No problems found" + ", apart from the warnings" * bool(findings.doubts) + ".")
+    if options.sheet:
+        write_sheet(options.data, options.sheet)
+        print(f"Contact sheet: {options.sheet}")
 
 
 def train(options: Namespace) -> None:
@@ -67,32 +67,19 @@ def _run(request: Request, started: float) -> None:
     print(f"Report: {request.out / 'report.html'}")
 
 
-def _apply(bundle: Path, configs: Sequence[str], options: Namespace, **values: Any) -> None:
-    """Run our own installed configs on a model's plan and weights. Its own configs are code, and are never run."""
-    name, ids = Plan.of_bundle(bundle).bundle, dict(getattr(options, "set", ()))
-    values |= {
-        "output_dir": options.out,
-        "domain": options.domain,
-        "trust": options.trust,
-        "device_name": options.device,
-    }
-    for key, value in ids.items():
-        known = Workflow(name, configs)
-        if key not in known or key in values:
-            raise UserError(f"--set {key}: no such id can be set. {suggestion(key, set(known.ids()) - set(values))}")
-        known.check_value(key, value)
-    Workflow(name, configs, ids, bundle_root=bundle, **values).run()
+def _apply(model: str, translator: bool | None, configs: Sequence[str], options: Namespace, **values: Any) -> None:
+    ids = dict(getattr(options, "set", ()))
+    opened = Model(model, options.device, options.trust, translator)
+    opened.run(configs, ids, output_dir=options.out, domain=options.domain, **values)
 
 
 def segment(options: Namespace) -> None:
-    bundle = find_bundle(options.model)
-    _apply(bundle, ["inference"], options, dataset_dir=options.inputs, uncertainty=options.uncertainty)
+    _apply(options.model, False, ["inference"], options, dataset_dir=options.inputs, uncertainty=options.uncertainty)
     print(f"Cases to review first, and volumes: {options.out / 'review.csv'}")
 
 
 def translate(options: Namespace) -> None:
-    bundle = find_bundle(options.model, translator=True)
-    _apply(bundle, ["inference"], options, dataset_dir=options.inputs, to=options.to)
+    _apply(options.model, True, ["inference"], options, dataset_dir=options.inputs, to=options.to)
 
 
 def evaluate(options: Namespace) -> None:
@@ -106,11 +93,19 @@ def evaluate(options: Namespace) -> None:
             raise UserError("evaluate needs MODEL and DATA, or --predictions DIR and DATA.")
         if options.labels:
             raise UserError("--labels goes with --predictions. A MODEL is scored on all its structures.")
-        bundle = find_bundle(Path(model), translator=None)
-        _apply(bundle, ["inference", "evaluate"], options, dataset_dir=data, split=options.split)
+        _apply(model, None, ["inference", "evaluate"], options, dataset_dir=data, split=options.split)
     metrics = read_json(options.out / "metrics.json")
     print(format_translation_tables(metrics) if "directions" in metrics else format_tables(metrics))
     print(f"Tables: {options.out}")
+
+
+def export(options: Namespace) -> None:
+    print(f"Wrote {Model(options.model, trust=options.trust).export(options.out, options.format, options.public)}")
+
+
+def label(options: Namespace) -> None:
+    model = Model(options.model, options.device, options.trust).ready()
+    serve(model, options.studies, options.out, options.port, options.domain)
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
@@ -122,4 +117,6 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "translate": translate,
     "segment": segment,
     "evaluate": evaluate,
+    "export": export,
+    "label": label,
 }

@@ -17,16 +17,15 @@ class _Console(logging.Handler):
     """News goes to standard output, and errors to standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
+        print(self.format(record), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
 
 
 def _set_up_logging() -> None:
     ours = logging.getLogger("scanbridge")
     ours.handlers, ours.propagate = [_Console()], False
     ours.setLevel(logging.INFO)
-    # Both announce routine things, and repeat with a traceback each error that we report ourselves.
-    for name in ("ignite", "monai.bundle.workflows"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # It announces routine things, and repeats with a traceback each error that we report ourselves.
+    logging.getLogger("ignite").setLevel(logging.CRITICAL)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

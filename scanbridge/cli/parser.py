@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from scanbridge import __version__
 
 DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
-MODEL = "a run, a bundle folder or a pretrained model's name"
+MODEL = "a run, a bundle folder or zip, a pretrained model's name, or hf://owner/name"
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,6 +42,10 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    _add_trust(parser)
+
+
+def _add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust", action="store_true", help="import a network that is not built in")
 
 
@@ -67,9 +71,7 @@ def _add_training(parser: argparse.ArgumentParser, labelled: bool = True) -> Non
     parser.add_argument(
         "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
     )
-    parser.add_argument(
-        "--from", type=Path, dest="start", metavar="MODEL", help="go on from this model, or fine-tune its target"
-    )
+    parser.add_argument("--from", dest="start", metavar="MODEL", help="go on from this model, or fine-tune its target")
     _add_budget(parser, "default on a CPU: 30")
     parser.add_argument("--preset", choices=("cpu", "gpu", "paper"), help="sizes and settings (default: by hardware)")
     parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
@@ -97,6 +99,9 @@ def build_parser() -> Parser:
 
     check = command("check", "say what is in data folders, and what is wrong with them")
     check.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    check.add_argument(
+        "--sheet", type=Path, metavar="PNG", help="draw the scans as the network will see them; give the source first"
+    )
 
     _add_training(command("train", "train on labelled scans"))
 
@@ -104,7 +109,7 @@ def build_parser() -> Parser:
     _add_training(adapt)
     _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
     adapt.add_argument("--method", default="bridge", help="bridge (default), appearance, pnp, mdt, adabn or none")
-    adapt.add_argument("--baseline", type=Path, metavar="MODEL", help="the report's model before adaptation")
+    adapt.add_argument("--baseline", metavar="MODEL", help="the report's model before adaptation")
 
     translator = command("train-translator", "learn to give OCT scans another vendor's look; needs no labels")
     _add_training(translator, labelled=False)
@@ -116,7 +121,7 @@ def build_parser() -> Parser:
     translate = command("translate", "write scans in other domains' looks, with their labels")
     _add_list(translate, "--to", "NAME", "the domains to translate to (default: all others)")
     for each in (segment, translate):
-        each.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+        each.add_argument("model", metavar="MODEL", help=MODEL)
         each.add_argument("inputs", nargs="+", metavar="INPUT", help="a scan, a DICOM series, or a folder of those")
 
     evaluate = command("evaluate", "score a segmenter or masks against labels, or a translator against real scans")
@@ -130,4 +135,19 @@ def build_parser() -> Parser:
         each.add_argument("--out", type=Path, required=True, metavar="DIR")
         each.add_argument("--domain", metavar="NAME", help="the model's domain that the scans belong to")
         _add_device(each)
+
+    export = command("export", "write a model for others to use, or publish it")
+    export.add_argument("model", metavar="MODEL", help=MODEL)
+    export.add_argument("--out", required=True, metavar="PATH", help="a new folder or zip, or hf://owner/name")
+    export.add_argument("--format", choices=("folder", "zip", "onnx"), help="default: zip for a .zip, else folder")
+    export.add_argument("--public", action="store_true", help="let anyone download it from the hub")
+    _add_trust(export)
+
+    label = command("label", "serve a model to 3D Slicer through MONAI Label, on this machine only")
+    label.add_argument("model", metavar="MODEL", help=MODEL)
+    label.add_argument("studies", type=Path, metavar="SCANS", help="a folder of scan files; corrections go in it too")
+    label.add_argument("--out", type=Path, required=True, metavar="APP", help="for the app and its fine-tuned models")
+    label.add_argument("--port", type=_number(int, 0, 2**16), default=8000)
+    label.add_argument("--domain", metavar="NAME", help="the model's domain that all the scans belong to")
+    _add_device(label)
     return parser

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,12 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import Dataset, MetaTensor
+from monai.transforms import Compose
 
 from scanbridge import __version__
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
 from scanbridge.metrics.components import bounding_box
 from scanbridge.planning.plan import Plan
+from scanbridge.settings import described
 from scanbridge.training.ranks import from_writer, is_writer
 
 POINTS_PER_STRUCTURE = 500
@@ -73,8 +76,9 @@ def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray
 class VolumeCache(Dataset):
     """A MONAI dataset that stores what `transform` makes of each item.
 
-    An entry is named after the release, the files' contents and the plan, so a stale one is never found. MONAI's
-    `PersistentDataset` would load a whole volume for every slab, and `CacheDataset` would hold them all in memory.
+    An entry is named after the release, the transforms, the files' contents and the plan, so a stale one is never
+    found. MONAI's `PersistentDataset` would load a whole volume for every slab, and `CacheDataset` would hold
+    them all in memory.
 
     Args:
         variant: tells apart the entries of transforms that make different things of the same files.
@@ -84,7 +88,8 @@ class VolumeCache(Dataset):
         self, data: Sequence[dict[str, Any]], transform: Callable, plan: Plan, cache_dir: PathLike, variant: str = ""
     ) -> None:
         super().__init__(data, transform)
-        self.cache_dir = Path(cache_dir)
+        steps = Compose([transform]).flatten().transforms
+        self.cache_dir = Path(cache_dir) / f"{__version__}-{digest(described(steps))}"
         geometry, domains = plan.geometry, [(d.name, d.window, d.marks, d.histogram) for d in plan.domains]
         self._recipe = [variant, geometry.plane, geometry.unit, geometry.spacing, domains]
         self._volumes: dict[int, Volume] = {}
@@ -92,7 +97,8 @@ class VolumeCache(Dataset):
     def key(self, index: int) -> str:
         item = self.data[index]
         files = [content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)]
-        return digest([self._recipe, files, item.get("domain"), item.get("channels")])
+        names = [item["names"]] if "names" in item else []
+        return digest([self._recipe, files, item.get("domain"), item.get("channels"), *names])
 
     def fill(self) -> None:
         """Preprocess everything now, so that a bad scan stops a run at its start. Other ranks wait for it."""
@@ -106,16 +112,16 @@ class VolumeCache(Dataset):
         return self._volumes[index]
 
     def _open(self, index: int) -> Volume:
-        image_file, label_file = (
-            self.cache_dir / __version__ / f"{self.key(index)}-{key}.npy" for key in ("image", "label")
-        )
+        image_file, label_file = (self.cache_dir / f"{self.key(index)}-{key}.npy" for key in ("image", "label"))
         if not image_file.is_file():
             item = super()._transform(index)
             # The image goes last, so that its presence means a whole entry.
             for key, path in (("label", label_file), ("image", image_file)):
                 if isinstance(item.get(key), MetaTensor):
+                    buffer = io.BytesIO()  # NumPy's own writer does not say that the disk is full
+                    np.save(buffer, item[key].as_tensor()[0].contiguous().numpy())
                     with atomic(path) as scratch:
-                        np.save(scratch, item[key].as_tensor()[0].contiguous().numpy())
+                        scratch.write_bytes(buffer.getbuffer())
 
         air = float(np.load(image_file, mmap_mode="r").min())
         if not label_file.is_file():

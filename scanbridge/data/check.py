@@ -1,119 +1,209 @@
-"""What is in a data folder, and what is wrong with it."""
+"""What is wrong with data folders: all of it at once, for `check` and before any training."""
 
 from __future__ import annotations
 
-from collections import Counter
+import hashlib
+import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 
 from scanbridge.data.dataset import Case, Domain, structure_key
-from scanbridge.data.structures import label_fields, to_channels
+from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
+from scanbridge.data.structures import MOST_STRUCTURES, label_fields, table_of, to_channels
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
-from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.planning.appearance import is_hounsfield
-from scanbridge.planning.describe import times
+
+READERS = 2  # scans read at once. Each takes several times its size in memory.
+MOST_LISTED = 40
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One readable case.
+
+    Attributes:
+        voxels: a hash that is the same in any format and axis order.
+        values: what its label holds, counted along the domain's table where there is one.
+    """
+
+    size: ScanSize
+    orientation: str
+    hounsfield: bool
+    voxels: str
+    values: list[int] | None
 
 
 @dataclass
 class Findings:
-    """One domain's description and problems, a line each."""
+    """`problems` would give a wrong model or score. `doubts` may be harmless."""
 
-    facts: list[str] = field(default_factory=list)
+    seen: dict[Case, Seen] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def report(self) -> None:
+        """Log the doubts, and raise the problems."""
+        for doubt in _listed(self.doubts):
+            logger.warning("warning: %s", doubt)
+        if count := len(self.problems):
+            raise UserError("\n  ".join([f"{count} problem{'s' * (count > 1)} found:", *_listed(self.problems)]))
 
 
-@dataclass(frozen=True)
-class _Seen:
-    shape: tuple[int, ...]
-    spacing: np.ndarray
-    orientation: str
-    hounsfield: bool
-    values: list[int]
+def _listed(lines: Sequence[str]) -> list[str]:
+    """All of a few. Of a flood, the first of each kind too, so that it hides no other."""
+    kinds = {line.partition(": ")[2][:20]: index for index, line in reversed(list(enumerate(lines)))}
+    shown = [line for index, line in enumerate(lines) if index < MOST_LISTED or index in kinds.values()]
+    return shown + [f"and {len(lines) - len(shown)} more like these."] * (len(shown) < len(lines))
 
 
-def check_domain(domain: Domain) -> Findings:
-    """Read every scan and label, and gather all problems rather than stop at the first."""
-    findings, seen = Findings(), {}
-    for case in domain.cases:
-        try:
-            seen[case] = _read(domain, case)
-        except UserError as error:
-            findings.problems.append(str(error))
-    findings.facts = _describe(domain, list(seen.values()))
-    findings.problems += pairing_problems(domain) + _mixed_modalities(seen) + repeated_scans(domain)
+def check_folders(domains: Sequence[Domain]) -> Findings:
+    """For `check`, which reads every label and does not know which folder will be the source."""
+    findings = _read_all(domains, domains)
+    for domain in domains:
+        findings.problems += _stray_labels(domain)
+        if any(case.label for case in domain.part("train")):
+            findings.problems += _unlabelled(domain, "A source needs one; a target does not.")
+        findings.problems += [text for text, _ in _repeats([domain], findings.seen)]
+    findings.doubts += [text for text, _ in _repeats(domains, findings.seen) if text not in findings.problems]
+    findings.problems += _mismatched_structures(domains)
     return findings
 
 
-def _read(domain: Domain, case: Case) -> _Seen:
-    image, values = read_image(case.image), []
-    if case.label:
-        present = np.unique(read_label(case.label, image).voxels)
-        to_channels(present, path=case.label, **label_fields(domain, domain.structures))  # type: ignore[arg-type]
-        values = [int(value) for value in present if value]
-    orientation = "".join(nib.aff2axcodes(image.affine))
-    return _Seen(image.voxels.shape, image.spacing, orientation, is_hounsfield(image.voxels), values)
+def check_study(study: Study, same_structures: bool = True) -> Findings:
+    """For the start of training, which opens no label of a target, and is stopped by none.
+
+    Args:
+        same_structures: whether the first source says which to segment, rather than a model to go on from.
+    """
+    labelled = study.given_sources if study.labelled else []
+    domains = study.given_sources + [target for target in study.targets if target not in study.given_sources]
+    findings = _read_all(domains, labelled)
+    for domain in labelled:
+        if any(case.label for case in domain.part("train")):
+            findings.problems += _unlabelled(domain, "Add it, or move the image out of the source.")
+        else:
+            findings.problems.append(study.no_labels(domain))
+        (findings.problems if _unlabelled(domain, "") else findings.doubts).extend(_stray_labels(domain))
+    for text, leaks in _repeats(domains, findings.seen):
+        (findings.problems if leaks else findings.doubts).append(text)
+    if labelled and same_structures and not study.labels:
+        findings.problems += _mismatched_structures(labelled)
+        named_targets = [target for target in study.targets if target.structures]
+        findings.doubts += _mismatched_structures([labelled[0], *named_targets])
+    return findings
 
 
-def _describe(domain: Domain, seen: Sequence[_Seen]) -> list[str]:
-    parts = {part: domain.part(part) for part in ("train", "test")}
-    counts = [f"{len(cases)} {part} ({sum(bool(c.label) for c in cases)} labelled)" for part, cases in parts.items()]
-    facts = [f"Layout       {domain.layout}, in {domain.folder}", f"Cases        {', '.join(counts)}"]
-    if not seen:
-        return facts
-
-    def span(values: Sequence[Any]) -> str:
-        return " to ".join(dict.fromkeys([times(np.min(values, axis=0)), times(np.max(values, axis=0))]))
-
-    orientations = Counter(scan.orientation for scan in seen)
-    facts += [
-        f"Voxels       {span([scan.shape for scan in seen])}",
-        f"Spacing      {span([scan.spacing.round(4) for scan in seen])} mm",
-        f"Orientation  {', '.join(f'{codes} ({count})' for codes, count in orientations.most_common())}",
-        f"Intensities  {'CT in Hounsfield units' if seen[0].hounsfield else 'no fixed scale, as in MR'}",
-    ]
-    found = Counter(value for scan in seen for value in scan.values)
-    names = {structure.values[0]: structure.name for structure in domain.structures} or dict.fromkeys(found, "no name")
-    return facts + [f"Label {value:<7}{names[value]}, in {found[value]} cases" for value in sorted(names)]
+def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings:
+    findings = Findings()
+    for domain in domains:
+        with ThreadPoolExecutor(READERS) as pool:
+            fields = _own_fields(domain) if domain in labelled else None
+            for one in pool.map(_read, domain.cases, [fields] * len(domain.cases)):
+                findings.seen |= one.seen
+                findings.problems += one.problems
+                findings.doubts += one.doubts
+        seen = {case.image: findings.seen[case] for case in domain.cases if case in findings.seen}
+        problems, doubts = size_findings({image: scan.size for image, scan in seen.items()})
+        findings.problems += problems + _mixed_modalities(seen)
+        findings.doubts += doubts + _empty_labels(domain, findings.seen)
+    sizes = {d.name: [findings.seen[case].size for case in d.cases if case in findings.seen] for d in domains}
+    findings.doubts += unlike_domains({name: each for name, each in sizes.items() if each})
+    return findings
 
 
-def pairing_problems(domain: Domain) -> list[str]:
-    problems = [f"{label}: no image has its name. Rename it after its image." for label in domain.stray_labels]
-    if any(case.label for case in domain.part("train")):
-        unlabelled = [case.image for case in domain.part("train") if not case.label]
-        problems += [f"{image}: no label has its name. A source needs one; a target does not." for image in unlabelled]
-    return problems
+def _own_fields(domain: Domain) -> dict[str, object]:
+    with suppress(UserError):  # a damaged label is named when it is read
+        return label_fields(domain, table_of(domain)[:MOST_STRUCTURES])
+    return {"channels": {}, "declared": False}
 
 
-def _mixed_modalities(seen: dict[Case, _Seen]) -> list[str]:
+def _read(case: Case, fields: dict[str, object] | None) -> Findings:
+    findings, image, values = Findings(), None, None
+    try:
+        image = read_image(case.image)
+    except UserError as error:
+        findings.problems.append(str(error))
+    try:
+        if case.label and fields is not None:
+            present = np.flatnonzero(np.bincount(read_label(case.label, image).voxels.ravel(order="K")))
+            channels = to_channels(present, path=case.label, **fields)  # type: ignore[arg-type]
+            values = [int(value) for value in (channels if fields["declared"] else present) if value]
+    except UserError as error:
+        findings.problems.append(str(error))
+    if image is not None:
+        upright = nib.orientations.apply_orientation(image.voxels, nib.io_orientation(image.affine))
+        digest = hashlib.sha256(str(upright.shape).encode())
+        for plane in upright.T:
+            digest.update(plane.tobytes())
+        orientation = "".join(nib.aff2axcodes(image.affine))
+        size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
+        findings.seen[case] = Seen(size, orientation, is_hounsfield(image.voxels), digest.hexdigest(), values)
+        findings.doubts += [f"{case.image}: {image.doubt}. Look at it with check --sheet."] * bool(image.doubt)
+    return findings
+
+
+def _stray_labels(domain: Domain) -> list[str]:
+    return [f"{label}: no image has its name. Rename it after its image." for label in domain.stray_labels]
+
+
+def _unlabelled(domain: Domain, remedy: str) -> list[str]:
+    return [f"{case.image}: no label has its name. {remedy}" for case in domain.part("train") if not case.label]
+
+
+def _empty_labels(domain: Domain, seen: dict[Case, Seen]) -> list[str]:
+    """Where they are the exception. Many scans have no fluid or tumour."""
+    labels = {case.label: seen[case].values for case in domain.cases if case in seen and seen[case].values is not None}
+    empty = [label for label, values in labels.items() if not values]
+    rare = not domain.is_oct and len(empty) <= max(1, len(labels) / 10)
+    return [f"{label}: is empty, unlike the other labels. Check that it was saved." for label in empty if rare]
+
+
+def _mixed_modalities(seen: dict[Path, Seen]) -> list[str]:
     mostly_ct = 2 * sum(scan.hounsfield for scan in seen.values()) > len(seen)
     return [
-        f"{case.image}: is {'not ' * mostly_ct}CT in Hounsfield units, unlike most. Keep one modality in a folder."
-        for case, scan in seen.items()
+        f"{image}: is {'not ' * mostly_ct}CT in Hounsfield units, unlike most. Keep one modality in a folder."
+        for image, scan in seen.items()
         if scan.hounsfield != mostly_ct
     ]
 
 
-def repeated_scans(domain: Domain) -> list[str]:
-    first: dict[str, Case] = {}
-    return [
-        f"{case.image}: is the same file as {twin.image}. Remove one, or a test score may be a training score."
-        for case in domain.cases
-        if (twin := first.setdefault(content_digest(case.image), case)) is not case
-    ]
+def _repeats(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[tuple[str, bool]]:
+    """Each scan that is there twice, and whether it lies in both the training and the test part of one domain."""
+    earlier: dict[str, list[tuple[Domain, Case]]] = {}
+    found = []
+    for domain in domains:
+        for case in (case for case in domain.cases if case in seen):
+            twins = earlier.setdefault(seen[case].voxels, [])
+            leaks = [twin for home, twin in twins if home is domain and twin.part != case.part]
+            if twins:
+                twin = (leaks or [twin for home, twin in twins if home is domain] or [twins[0][1]])[0]
+                text = f"{case.image}: is the same scan as {twin.image}. Remove one, or a test score may be too high."
+                found.append((text, bool(leaks)))
+            twins.append((domain, case))
+    return found
 
 
-def mismatched_structures(domains: Sequence[Domain]) -> list[str]:
+def _mismatched_structures(domains: Sequence[Domain]) -> list[str]:
     """Structures match by name, so every labelled domain needs those of the first."""
-    labelled = [domain for domain in domains if domain.structures and any(case.label for case in domain.cases)]
-    keys = [{structure_key(structure.name) for structure in domain.structures} for domain in labelled]
+    tables = {}
+    for domain in domains:
+        with suppress(UserError):
+            if any(case.label for case in domain.cases) and (table := table_of(domain)):
+                tables[domain] = {structure_key(s.name): s for s in table}
     return [
-        f"{domain.folder}: has no structure called {missing}, which {labelled[0].name} has. "
+        f"{domain.folder}: has no structure called {missing}, which {first.name} has. "
         "Name them alike in dataset.json, or choose others with --labels."
-        for domain, own in zip(labelled[1:], keys[1:], strict=True)
-        if (missing := ", ".join(repr(s.name) for s in labelled[0].structures if structure_key(s.name) not in own))
+        for first in list(tables)[:1]
+        for domain, own in tables.items()
+        if (missing := ", ".join(repr(s.name) for key, s in tables[first].items() if s.default and key not in own))
     ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from scanbridge.data.dataset import Domain
 from scanbridge.data.structures import label_fields
 from scanbridge.data.study import Item, Study, image_item
@@ -11,22 +13,31 @@ from scanbridge.planning.appearance import recognise
 from scanbridge.planning.plan import Plan
 
 
+def _recognised(image: Path, plan: Plan) -> str | None:
+    """Each domain counts as a rival even where they share a route, since the answer decides which one is trained."""
+    rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
+    voxels = read_image(image).voxels
+    try:
+        return recognise(voxels, rivals, image).name
+    except UserError:
+        return None
+
+
+def recognised_domain(image: Path, plan: Plan) -> str:
+    if name := _recognised(image, plan):
+        return name
+    raise UserError(f"{image}: is not clearly one of the model's domains. Segment it once with its domain chosen.")
+
+
 def model_domain(domain: Domain, plan: Plan) -> str:
     """Which of a model's domains a folder holds: the one of its name, or else the one that all its scans look like."""
     if domain.name in plan.domain_choices[1:]:
         return domain.name
-    # Each counts as a rival even where they share a route, since the answer decides which route is trained.
-    rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
-    try:
-        names = {recognise(read_image(case.image).voxels, rivals, case.image).name for case in domain.cases}
-    except UserError as error:
-        if "--domain" not in str(error):
-            raise
-        names = set()
-    if len(names) != 1:
+    names = {_recognised(case.image, plan) for case in domain.cases}
+    if len(names) != 1 or (name := names.pop()) is None:
         known = ", ".join(planned.name for planned in plan.domains)
         raise UserError(f"{domain.folder}: is not clearly one of the model's domains ({known}). Give it as NAME=PATH.")
-    return names.pop()
+    return name
 
 
 def corrected_target(study: Study, plan: Plan) -> int:

@@ -12,7 +12,8 @@ from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.label_table import read_kind, read_label_table, read_origins
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
-from scanbridge.io.formats import SUFFIXES, is_scan, scans_in, stem_of, visible_entries
+from scanbridge.io.dicom import series_of
+from scanbridge.io.formats import SUFFIXES, is_dicom, is_scan, scans_in, stem_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None
 
@@ -65,7 +66,7 @@ def find_inputs(arguments: DataArgument) -> list[Case]:
 
 def input_domains(arguments: DataArgument) -> list[Domain]:
     """INPUT arguments with what their layouts tell: a name, and labels."""
-    domains = []
+    domains, series = [], set()
     for argument in as_list(arguments):
         path = Path(argument).expanduser().absolute()
         if path.is_dir() and not is_scan(path) and not (path / RETOUCH_IMAGE).is_file():
@@ -73,11 +74,13 @@ def input_domains(arguments: DataArgument) -> list[Domain]:
             continue
         if not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
+        if path.is_file() and is_dicom(path):  # a shell's *.dcm names one series many times
+            if (own := series_of(path)) in series:
+                continue
+            series.add(own)
         scan = path / RETOUCH_IMAGE if (path / RETOUCH_IMAGE).is_file() else path
         case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), scan)
         domains.append(Domain("", path.parent, "scan", (case,), RETOUCH_STRUCTURES if case.label else ()))
-    if not domains:
-        raise UserError("No scans were given. Name a file or a folder.")
     return domains
 
 

@@ -41,8 +41,6 @@ class SlabSampler:
         whole_scan_share: float = 0.0,
         appearance: Randomizable | None = None,
     ) -> None:
-        if not len(dataset):
-            raise UserError("There are no scans to train on. Check dataset_dir and target_dir.")
         self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
         self.foreground_channel = foreground_channel
@@ -57,6 +55,8 @@ class SlabSampler:
         """From all volumes, or from one domain's."""
         items = enumerate(self.dataset.data)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
+        if not indices:
+            raise UserError("There are no scans to train on. Name them as dataset_dir and target_dir.")
         slabs = [self._slab(indices[draw], random) for draw in random.randint(len(indices), size=self.batch_size)]
         batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
         for transform in filter(None, (self.transform, self.appearance)):

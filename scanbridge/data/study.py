@@ -54,6 +54,11 @@ class Study:
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
         self.test_cases = [test_cases] if isinstance(test_cases, str) else [str(name) for name in test_cases or ()]
 
+    @property
+    def is_empty(self) -> bool:
+        """MONAI builds a config's objects without any data to check them. Only training then fails."""
+        return not self._sources and not self._targets
+
     def with_labels(self, labels: Sequence[str]) -> Study:
         return Study(self._sources, self._targets, labels, self.test_cases, self.labelled, self.validates)
 
@@ -63,21 +68,26 @@ class Study:
         return study
 
     @cached_property
-    def sources(self) -> list[Domain]:
+    def given_sources(self) -> list[Domain]:
+        """The sources with their splits, whether or not they have all their labels."""
         domains = [with_test_part(domain, self.test_cases, self.labelled) for domain in find_domains(self._sources)]
         if not domains:
             raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
-        domains = [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
-        for domain in domains if self.labelled else ():
+        return [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
+
+    @cached_property
+    def sources(self) -> list[Domain]:
+        for domain in self.given_sources if self.labelled else ():
             unlabelled = [case for case in domain.part("train") if not case.label]
             if len(unlabelled) == len(domain.part("train")):
-                raise UserError(f"{domain.folder}: has no labelled training case. Put labels in labels/ or labelsTr/.")
+                raise UserError(self.no_labels(domain))
             if unlabelled:
-                raise UserError(
-                    f"{unlabelled[0].image}: has no label of the same name ({len(unlabelled)} such images). "
-                    "Add the labels, or move those images out of the source."
-                )
-        return domains
+                raise UserError(f"{unlabelled[0].image}: no label has its name. Add it, or move the image away.")
+        return self.given_sources
+
+    @staticmethod
+    def no_labels(domain: Domain) -> str:
+        return f"{domain.folder}: has no labelled training case. Put labels in labels/ or labelsTr/."
 
     @cached_property
     def targets(self) -> list[Domain]:
@@ -116,7 +126,7 @@ class Study:
     def source_items(self, plan: Plan, validation: bool = False) -> list[Item]:
         """The labelled cases to train on, or those to validate on."""
         items = []
-        for domain in self.sources:
+        for domain in () if self.is_empty else self.sources:
             if domain.name not in [planned.name for planned in plan.sources]:
                 first = plan.domains[0].name
                 raise UserError(f"The plan has no source {domain.name!r}. If it is {first!r}, give it as {first}=PATH.")
@@ -128,6 +138,8 @@ class Study:
 
     def image_items(self, name: str) -> list[Item]:
         """The training scans of the domain that the plan calls `name`, without labels."""
+        if self.is_empty:
+            return []
         for domain in self.domains:
             if domain.name == name:
                 return [image_item(case, name) for case in self.training_cases(domain)]

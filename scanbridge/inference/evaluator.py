@@ -32,27 +32,31 @@ class ScanEvaluator(Evaluator):
         postprocessing: Callable,
         val_handlers: Sequence[Any] = (),
     ) -> None:
-        if not len(dataset):
-            raise UserError("There are no scans to work on. Check dataset_dir.")
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
-        self.failures: list[UserError] = []
+        self.failures: list[Exception] = []
+
+    def predict(self, item: Any) -> Any:
+        """A preprocessed item with its `pred`."""
+        with self.mode(self.network):
+            return item | {"pred": self.inferer(item["image"][None].to(self.state.device), self.network)[0]}
 
     def _iteration(self, engine: Any, index: Any) -> Any:
         try:
-            item = self.dataset[index]
-            with self.mode(self.network):
-                item["pred"] = self.inferer(item["image"][None].to(self.state.device), self.network)[0]
-            return self.postprocessing(item)
+            return self.postprocessing(self.predict(self.dataset[index]))
         except Exception as error:
-            mistake = user_error_behind(error)
-            if mistake is None or len(self.dataset) == 1:
+            if len(self.dataset) == 1:
                 raise
-            logger.error("error: %s", mistake)
-            self.failures.append(mistake)
+            if mistake := user_error_behind(error):
+                logger.error("error: %s", mistake)
+            else:
+                logger.exception("error: %s: failed unexpectedly (%r).", self.dataset.data[index]["image"], error)
+            self.failures.append(mistake or error)
             return None
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if not len(self.dataset):
+            raise UserError("There are no scans to work on. Name a file or a folder as dataset_dir.")
         self.failures = []
         super().run(global_epoch)
         if self.failures:

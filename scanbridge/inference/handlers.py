@@ -13,7 +13,7 @@ from scanbridge.data.study import Item
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.io.formats import scans_in
-from scanbridge.io.outputs import note_written, require_writable
+from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.writing import output_path
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables
@@ -38,8 +38,8 @@ class PrepareMaskFolder:
         table = read_label_table(folder)
         if table and set(table) != set(self.structures) and set(scans_in(folder)) - set(masks):
             raise UserError(f"{folder}: holds another model's masks, whose values differ. Choose another --out.")
-        write_label_table(folder, self.structures)
-        note_written(folder, folder / TABLE)
+        with recorded(folder, folder / TABLE) as scratch:
+            write_label_table(scratch.parent, self.structures)
 
 
 class AnnounceResults:
@@ -55,6 +55,8 @@ class AnnounceResults:
             saved = f" -> {item['saved_to']}" if "saved_to" in item else ""
             confidence = f", confidence {item['confidence']:.2f}" if "confidence" in item else ""
             logger.info("%s: %s %s%s%s", item["case"], how, item["domain"], confidence, saved)
+            if doubt := item["image"].meta.get("doubt"):
+                logger.warning("warning: %s %s. Check left and right.", item["case"], doubt)
             if item.get("unfamiliar"):
                 logger.warning(
                     "warning: %s is unlike the scans that this model knows. Distrust its mask.", item["case"]

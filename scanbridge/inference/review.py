@@ -10,10 +10,10 @@ import numpy as np
 from ignite.engine import Engine, Events
 
 from scanbridge.data.study import Item
-from scanbridge.files import PathLike, atomic, check_format, read_json, write_csv, write_json
+from scanbridge.files import PathLike, check_format, read_json, write_csv, write_json
 from scanbridge.io.formats import is_picture
-from scanbridge.io.outputs import note_written, remove_outdated, require_writable
-from scanbridge.io.reading import Scan
+from scanbridge.io.outputs import recorded, remove_outdated, require_writable
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
@@ -62,12 +62,7 @@ class ReviewFiles:
             return
         case, source = item["case"], Path(item["image"].meta["filename_or_obj"])
         mask = Scan(item["pred"].as_tensor()[0].numpy(), item["pred"].affine.numpy())
-        has_size = self.plan.geometry.unit == "mm"
-        voxel = abs(np.linalg.det(mask.affine[:3, :3])) / 1000
-        volumes = {
-            label.name: float(f"{voxel * np.count_nonzero(mask.voxels == channel):.5g}") if has_size else None
-            for channel, label in enumerate(self.plan.labels, start=1)
-        }
+        volumes = volumes_of(mask, self.plan)
         self.cases[case] = {key: item[key] for key in ("case", "domain", "confidence", "unfamiliar")} | {"ml": volumes}
         if self.previews:
             self._write_preview(case, source, item["scan"], mask, item["domain"])
@@ -75,8 +70,8 @@ class ReviewFiles:
             remove_outdated(self.folder, self._preview_path(case))
         if self.uncertainty:
             voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
-            write_like(Scan(voxels, mask.affine), source, self._map_path(case, source))
-            note_written(self.folder, self._map_path(case, source))
+            with recorded(self.folder, self._map_path(case, source)) as scratch:
+                write_like(Scan(voxels, mask.affine), source, scratch)
         else:
             remove_outdated(self.folder, self._map_path(case, source))
         self._write_tables()  # after each case, so that an interrupted command leaves a list that fits its masks
@@ -85,23 +80,29 @@ class ReviewFiles:
         geometry = self.plan.geometry
         image, channels = (pictures.in_slices(each, geometry) for each in (scan, mask))
         to_scale = geometry.plane != "bscan" or is_picture(source)
-        with atomic(self._preview_path(case)) as scratch:
+        with recorded(self.folder, self._preview_path(case)) as scratch:
             pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)
-        note_written(self.folder, self._preview_path(case))
 
     def _write_tables(self) -> None:
         cases = sorted(self.cases.values(), key=lambda case: case["confidence"])
-        write_json(self.tables[0], {"format_version": FORMAT_VERSION, "cases": cases})
-        names = [label.name for label in self.plan.labels]
-        write_csv(
-            self.tables[1],
-            [
-                {key: value for key, value in case.items() if key != "ml"}
-                | {f"{name} (ml)": case["ml"].get(name) for name in names}
-                for case in cases
-            ],
-        )
-        note_written(self.folder, *self.tables)
+        with recorded(self.folder, self.tables[0]) as scratch:
+            write_json(scratch, {"format_version": FORMAT_VERSION, "cases": cases})
+        rows = [
+            {key: value for key, value in case.items() if key != "ml"}
+            | {f"{label.name} (ml)": case["ml"].get(label.name) for label in self.plan.labels}
+            for case in cases
+        ]
+        with recorded(self.folder, self.tables[1]) as scratch:
+            write_csv(scratch, rows)
+
+
+def volumes_of(mask: Scan, plan: Plan) -> dict[str, float | None]:
+    """Each structure's millilitres in a mask of channel indices. Pictures have none."""
+    voxel, has_size = abs(np.linalg.det(mask.affine[:3, :3])) / 1000, plan.geometry.unit == "mm"
+    return {
+        label.name: float(f"{voxel * np.count_nonzero(mask.voxels == channel):.5g}") if has_size else None
+        for channel, label in enumerate(plan.labels, start=1)
+    }
 
 
 def read_review(folder: Path) -> list[dict[str, Any]]:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
+import os
 import re
 from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
-ITK_VOLUMES = (".nrrd", ".nhdr", ".mha", ".mhd")
+SEGMENTS = ".seg.nrrd"
+ITK_VOLUMES = (SEGMENTS, ".nrrd", ".nhdr", ".mha", ".mhd")
+DETACHED = (".mhd", ".nhdr")  # headers, whose voxels lie in another file
 JPEG = (".jpg", ".jpeg")
 PICTURES = (".png", ".tif", ".tiff", ".bmp", *JPEG)
 SUFFIXES = NIFTI + ITK_VOLUMES + PICTURES
@@ -21,7 +25,8 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     """The name without its format suffix. Other dots stay."""
-    return path.name if path.is_dir() else path.name[: len(path.name) - len(suffix_of(path))]
+    suffix = suffix_of(path) or ".dcm" * path.name.lower().endswith(".dcm")
+    return path.name if path.is_dir() else path.name[: len(path.name) - len(suffix)]
 
 
 def visible_entries(folder: Path) -> list[Path]:
@@ -34,14 +39,25 @@ def is_dicom_file(path: Path) -> bool:
     if not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
     with path.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM"
+        return stream.read(132)[128:] == b"DICM" or path.suffix.lower() == ".dcm"
+
+
+def is_dicom(scan: Path) -> bool:
+    """Whether a scan is a series' folder, or a file that stands for its series."""
+    return scan.is_dir() or (not suffix_of(scan) and is_dicom_file(scan))
 
 
 def is_scan(path: Path) -> bool:
-    """Whether `path` is a scan file or a DICOM series folder."""
-    if path.is_dir():
-        return any(is_dicom_file(entry) for entry in visible_entries(path))
-    return bool(suffix_of(path))
+    """Whether `path` is a scan file or a DICOM series folder. A stray DICOM file among scans makes no series."""
+    if not path.is_dir():
+        return bool(suffix_of(path))
+    entries = visible_entries(path)
+    others = sum(suffix_of(entry) in NIFTI + ITK_VOLUMES or _holds_dicom(entry) for entry in entries)
+    return len(list(itertools.islice(filter(is_dicom_file, entries), others + 1))) > others
+
+
+def _holds_dicom(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.R_OK) and any(map(is_dicom_file, visible_entries(folder)))
 
 
 def scans_in(folder: Path) -> list[Path]:
@@ -55,25 +71,27 @@ def is_picture(path: Path) -> bool:
     return suffix_of(path) in PICTURES and not path.is_dir()
 
 
-def _files_of(scan: Path) -> list[Path]:
+def files_of(scan: Path) -> list[Path]:
     if scan.is_dir():
         return [entry for entry in visible_entries(scan) if entry.is_file()]
-    if suffix_of(scan) in (".mhd", ".nhdr"):
+    if suffix_of(scan) in DETACHED:
         named = re.search(rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", scan.read_bytes())
-        voxels = scan.parent / named[1].decode(errors="replace") if named else None
+        voxels = scan.parent / os.fsdecode(named[1]) if named else None
         if voxels and voxels.is_file():
             return [scan, voxels]
     return [scan]
 
 
 @functools.cache
-def _file_digest(path: Path, size: int, modified: int) -> bytes:
-    """`size` and `modified` are there to expire the memo."""
+def _file_digest(path: Path, size: int, times: tuple[int, int]) -> bytes:
+    """`size` and `times` are there to expire the memo."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").digest()
 
 
 def content_digest(scan: Path) -> str:
     """A hash of a scan's bytes, which survives moving and renaming it."""
-    parts = sorted(_file_digest(file, file.stat().st_size, file.stat().st_mtime_ns) for file in _files_of(scan))
+    stats = {file: file.stat() for file in files_of(scan)}
+    # A copy may keep the old file's time of modification, but not its time of change.
+    parts = sorted(_file_digest(file, s.st_size, (s.st_mtime_ns, s.st_ctime_ns)) for file, s in stats.items())
     return hashlib.sha256(b"".join(parts)).hexdigest()[:24]

@@ -6,13 +6,16 @@ command could otherwise destroy work. A hidden ledger in the folder holds a hash
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from scanbridge.errors import UserError
-from scanbridge.io.formats import content_digest
+from scanbridge.files import atomic
+from scanbridge.io.formats import DETACHED, content_digest, suffix_of
+from scanbridge.io.writing import voxel_file
 
-# One hash a line, appended after each write. A later format would take another name.
+# One hash a line, appended before its file appears. A later format would take another name.
 LEDGER = ".scanbridge-outputs-v1"
 
 
@@ -21,7 +24,9 @@ def require_writable(folder: Path, outputs: Sequence[Path], inputs: Sequence[Pat
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give a folder for the results.")
     ours, read = _written(folder), {path.resolve() for path in inputs}
-    for path in outputs:
+    # A header's hash covers its voxels, but a file of their name may lie there without one.
+    strays = [voxel_file(path) for path in outputs if suffix_of(path) in DETACHED and not path.exists()]
+    for path in [*outputs, *strays]:
         if path.resolve() in read:
             raise UserError(f"{path}: is an input, and its result would overwrite it. Choose another --out.")
         if path.exists() and content_digest(path) not in ours:
@@ -31,9 +36,13 @@ def require_writable(folder: Path, outputs: Sequence[Path], inputs: Sequence[Pat
             )
 
 
-def note_written(folder: Path, *outputs: Path) -> None:
-    with (folder / LEDGER).open("a", encoding="ascii") as ledger:
-        ledger.writelines(f"{content_digest(path)}\n" for path in outputs)
+@contextmanager
+def recorded(folder: Path, path: Path) -> Iterator[Path]:
+    """Like `atomic`, for a result in `folder`. Whenever a command is killed, its repeat knows the results as ours."""
+    with atomic(path) as scratch:
+        yield scratch
+        with (folder / LEDGER).open("a", encoding="ascii") as ledger:
+            ledger.writelines(f"{content_digest(file)}\n" for file in scratch.parent.iterdir())
 
 
 def remove_outdated(folder: Path, output: Path) -> None:
@@ -42,6 +51,7 @@ def remove_outdated(folder: Path, output: Path) -> None:
         output.unlink()
 
 
-def _written(folder: Path) -> set[str]:
+def _written(folder: Path) -> str:
+    """Searched as text, since a full disk may have left half a line."""
     ledger = folder / LEDGER
-    return set(ledger.read_text(encoding="ascii").split()) if ledger.is_file() else set()
+    return ledger.read_text(encoding="ascii") if ledger.is_file() else ""

@@ -2,78 +2,69 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-import SimpleITK as sitk
 from PIL import Image, ImageOps
 
-from scanbridge.errors import UserError
-from scanbridge.io.formats import NIFTI, SUFFIXES, is_picture, suffix_of
+from scanbridge.errors import UserError, reading
+from scanbridge.io.dicom import read_dicom
+from scanbridge.io.formats import NIFTI, SEGMENTS, SUFFIXES, is_dicom, is_picture, suffix_of
+from scanbridge.io.itk_files import BEST_COMPRESSION, read_itk
+from scanbridge.io.scan import IN_MEMORY, Scan, as_volume, check_size, checked, from_itk, require_one_volume
+from scanbridge.io.segments import read_segments, uncropped
+from scanbridge.io.stacks import is_sheared, straightened
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and micrometres
 MOST_LABEL_VALUE = 65535
-# What nibabel and SimpleITK raise for a damaged file.
+MOST_PIXELS = 2**26  # of a picture: 8192 × 8192
+# What nibabel, Pillow and SimpleITK raise for a damaged file.
 DAMAGE = (
     OSError,
     EOFError,
     RuntimeError,
     ValueError,
+    SyntaxError,
     zlib.error,
     nib.filebasedimages.ImageFileError,
     nib.spatialimages.HeaderDataError,
 )
 
 
-@dataclass(frozen=True)
-class Scan:
-    """`stored_as` is the file's data type, where `voxels` has been converted from it."""
-
-    voxels: np.ndarray
-    affine: np.ndarray
-    stored_as: np.dtype | None = None
-
-    @property
-    def spacing(self) -> np.ndarray:
-        return nib.affines.voxel_sizes(self.affine)
-
-
 def read_scan(path: Path, is_label: bool = False) -> Scan:
-    """Read a scan file or a DICOM series folder. A picture is one slice, with a spacing of 1."""
+    """Read a scan file, or a DICOM series by its folder or a file. A picture is one slice, with a spacing of 1."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder. Check the path.")
-    if not path.is_dir() and not suffix_of(path):
-        raise UserError(f"{path}: not a scan. Give a DICOM series folder or one of {', '.join(SUFFIXES)}.")
-    try:
-        if path.is_dir():
-            scan = _read_dicom(path)
+    with reading(path, DAMAGE):
+        if is_dicom(path):
+            scan = read_dicom(path)
         elif is_picture(path):
             scan = _read_picture(path, is_label)
         elif suffix_of(path) in NIFTI:
             scan = _read_nifti(path)
+        elif suffix_of(path) == SEGMENTS:
+            scan = read_segments(path)
+        elif suffix_of(path):
+            scan = from_itk(read_itk(path), path)
         else:
-            scan = _from_itk(sitk.ReadImage(str(path)), path)
-    except DAMAGE as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-        raise UserError(f"{path}: damaged or cut short ({cause}). Copy or export it again.") from error
-    if not np.isfinite(scan.affine).all() or np.linalg.matrix_rank(scan.affine[:3, :3]) < 3:
-        raise UserError(f"{path}: its header gives no valid voxel size or directions. Export it again.")
-    return scan
+            raise UserError(f"{path}: not a scan. Give a DICOM series or one of {', '.join(SUFFIXES)}.")
+    return checked(scan, path)
 
 
-def read_image(path: Path) -> Scan:
+def read_image(source: Path | Scan) -> Scan:
     """Read intensities as float32. Voxels without a value become the darkest, like air."""
-    scan = read_scan(path)
+    scan, path = (source, IN_MEMORY) if isinstance(source, Scan) else (read_scan(source), source)
     voxels = scan.voxels.astype(np.float32, copy=False)
     if scan.voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
         voxels = np.where(finite, voxels, voxels[finite].min() if finite.any() else np.float32(0))
     if voxels.min() == voxels.max():
         raise UserError(f"{path}: every voxel has the same value. Export the scan again, or remove it.")
-    return Scan(voxels, scan.affine, scan.voxels.dtype)
+    return replace(scan, voxels=voxels, stored_as=scan.voxels.dtype)
 
 
 def read_label(path: Path, image: Scan | None = None) -> Scan:
@@ -95,41 +86,72 @@ def _on_grid_of(image: Scan, label: Scan, path: Path) -> Scan:
     turn = nib.orientations.ornt_transform(nib.io_orientation(label.affine), nib.io_orientation(image.affine))
     voxels = nib.orientations.apply_orientation(label.voxels, turn)
     affine = label.affine @ nib.orientations.inv_ornt_aff(turn, label.voxels.shape)
+    label = Scan(voxels, affine)
+    label = uncropped(label, image) if suffix_of(path) == SEGMENTS else label
+    label = straightened(label, path) if is_sheared(label) and not is_sheared(image) else label
+    voxels, affine = label.voxels, label.affine
     if voxels.shape != image.voxels.shape:
         raise UserError(
-            f"{path}: has {voxels.shape} voxels, and its partner {image.voxels.shape}. Save both on the same grid."
+            f"{path}: has {voxels.shape} voxels, and its image {image.voxels.shape}. Save both on the same grid."
         )
     corners = np.vstack([np.zeros(3), np.diag(voxels.shape)])
     drift = np.abs(nib.affines.apply_affine(np.linalg.inv(image.affine) @ affine, corners) - corners).max()
     if drift > 0.5:
-        raise UserError(f"{path}: lies up to {drift:.1f} voxels away from its partner. Save both on the same grid.")
+        raise UserError(f"{path}: lies up to {drift:.1f} voxels away from its image. Save both on the same grid.")
     return Scan(voxels, image.affine)
 
 
-def _as_volume(voxels: np.ndarray, path: Path) -> np.ndarray:
-    if voxels.dtype.kind not in "biuf":
-        raise UserError(f"{path}: holds colour or complex voxels. Save one grey volume.")
-    volumes = int(np.prod(voxels.shape[3:]))
-    if volumes > 1:
-        raise UserError(f"{path}: holds {volumes} time points or channels. Save the one to segment as a 3D file.")
-    return voxels.reshape((*voxels.shape, 1, 1)[:3])
+def nifti_header(path: Path) -> nib.Nifti1Image:
+    """The image, with its voxels not yet read. `nib.load` would look for `scan.Nii.gz` under another name."""
+    with nib.openers.ImageOpener(str(path)) as stream:
+        start = stream.read(nib.Nifti2Header.sizeof_hdr)
+    for kind in (nib.Nifti1Image, nib.Nifti2Image):
+        if kind.header_class.may_contain_header(start):
+            return kind.from_file_map({"image": nib.FileHolder(str(path))}, mmap=False)  # type: ignore[no-any-return]
+    raise ValueError("no NIfTI header")
 
 
 def _read_nifti(path: Path) -> Scan:
-    image = nib.load(path, mmap=False)
-    if not isinstance(image, nib.Nifti1Image):
-        raise UserError(f"{path}: not a NIfTI volume. Export it as one.")
-    affine = np.array(image.affine, dtype=float)
+    image = nifti_header(path)
+    require_one_volume(image.shape, path)
+    check_size(image.shape, path)
+    most = path.stat().st_size * (BEST_COMPRESSION if suffix_of(path) == ".nii.gz" else 1)
+    if math.prod(image.shape) * image.get_data_dtype().itemsize > most:
+        raise EOFError("its voxels are missing")
+    return from_nifti(image, path)
+
+
+def from_nifti(image: nib.Nifti1Image, path: Path) -> Scan:
+    """The sform counts where there is one, and else the qform."""
+    affine = np.array(image.header.get_best_affine() if image.affine is None else image.affine, dtype=float)
     pixdim = np.abs(image.header["pixdim"][1:4])
     if np.allclose(nib.affines.voxel_sizes(affine), 1) and pixdim.all():
         # Some exporters leave a unit sform and keep the true voxel size in pixdim alone.
         affine[:3, :3] *= pixdim
-    affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    return Scan(_as_volume(np.asarray(image.dataobj), path), affine)
+    affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
+    return Scan(as_volume(np.asarray(image.dataobj), path), affine, doubt=_orientation_doubt(image.header))
+
+
+def _orientation_doubt(header: nib.Nifti1Header) -> str | None:
+    if not header["sform_code"] and not header["qform_code"]:
+        return "has neither an sform nor a qform, so its axes are taken to run left, forward and up"
+    if header["sform_code"] and header["qform_code"]:
+        with suppress(ValueError, nib.spatialimages.HeaderDataError):  # a broken qform is no rival
+            sform, qform = ("".join(map(str, nib.aff2axcodes(f))) for f in (header.get_sform(), header.get_qform()))
+            if sform != qform:
+                return f"has an sform ({sform}), which is used, and a qform that contradicts it ({qform})"
+    return None
 
 
 def _read_picture(path: Path, is_label: bool) -> Scan:
-    with Image.open(path) as file:
+    too_large = UserError(f"{path}: claims more than the limit of {MOST_PIXELS:,} pixels. Crop or shrink it.")
+    try:
+        opened = Image.open(path)
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    with opened as file:
+        if math.prod(file.size) > MOST_PIXELS:
+            raise too_large
         if getattr(file, "n_frames", 1) > 1:
             raise UserError(f"{path}: holds several pictures. Save them one a file, or as a NIfTI volume.")
         picture = ImageOps.exif_transpose(file)  # as viewers show it
@@ -141,46 +163,4 @@ def _read_picture(path: Path, is_label: bool) -> Scan:
                 f"{path}: is in colour, so its label values are unknown. Save it as grey or with a palette."
             )
         picture = picture.convert("L")
-    return Scan(np.array(picture).T[..., None], np.eye(4))
-
-
-def _from_itk(image: sitk.Image, path: Path) -> Scan:
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        raise UserError(f"{path}: holds several values a voxel. Save one grey volume.")
-    voxels = _as_volume(sitk.GetArrayFromImage(image).T, path)
-    size = image.GetDimension()
-    axes = min(size, 3)
-    affine = np.eye(4)
-    affine[:axes, :axes] = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:axes, :axes]
-    affine[:axes, 3] = image.GetOrigin()[:axes]
-    return Scan(voxels, LPS_TO_RAS @ affine)
-
-
-def _read_dicom(folder: Path) -> Scan:
-    reader = sitk.ImageSeriesReader()
-    series = reader.GetGDCMSeriesIDs(str(folder))
-    if len(series) != 1:
-        raise UserError(f"{folder}: holds {len(series)} DICOM series. Put each series in a folder of its own.")
-    files = reader.GetGDCMSeriesFileNames(str(folder), series[0])
-    if len(files) == 1:
-        return _from_itk(sitk.ReadImage(files[0]), folder)
-
-    positions = np.array([_slice_position(file) for file in files])
-    steps = np.diff(positions, axis=0)
-    step = steps.mean(axis=0)
-    if np.linalg.norm(steps - step, axis=1).max() >= 0.1 * np.linalg.norm(step):
-        raise UserError(
-            f"{folder}: its slices are unevenly spaced, missing or repeated. Convert it to an evenly spaced NIfTI."
-        )
-    reader.SetFileNames(files)
-    scan = _from_itk(reader.Execute(), folder)
-    # ITK stacks slices along their normal, which would misplace a tilted gantry's.
-    scan.affine[:3, 2] = LPS_TO_RAS[:3, :3] @ step
-    return scan
-
-
-def _slice_position(file: str) -> tuple[float, ...]:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(file)
-    reader.ReadImageInformation()
-    return tuple(reader.GetOrigin())
+    return Scan(np.array(picture).T[..., None], np.eye(4), is_picture=True)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from scanbridge.data.dataset import Domain
+from scanbridge.data.dataset import Domain, structure_key
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name, find_domains
-from scanbridge.data.structures import channels_by_value, choose_structures, to_channels
+from scanbridge.data.structures import choose_structures, label_fields, table_of, to_channels
 from scanbridge.errors import UserError
 from scanbridge.inference.items import labelled_cases, scoring_items
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
-from scanbridge.io.reading import Scan, read_label
+from scanbridge.io.reading import read_label
+from scanbridge.io.scan import Scan
 from scanbridge.metrics.scores import Row, score_case
 from scanbridge.metrics.tables import table_paths, write_tables
 
@@ -34,12 +36,14 @@ def score_predictions(
     for domain in find_domains(data):
         written_as = Domain("predictions", folder, "masks", (), table) if table else domain
         structures = choose_structures(written_as, labels)
-        channels = channels_by_value(written_as, structures)
+        names = {structure_key(s.name): 0 for s in table_of(written_as)}
+        names |= {structure_key(s.name): channel for channel, s in enumerate(structures, start=1)}
+        fields: dict[str, Any] = label_fields(written_as, structures) | {"names": names}
         for item in scoring_items(domain, labelled_cases(domain, split, None), structures, None, None):
             path = masks.get(item["case"])
             if path is None:
                 raise UserError(f"{folder}: has no mask for the case {item['case']!r}. Add it, or change --split.")
             mask = read_label(path)
-            voxels = to_channels(mask.voxels, channels, bool(written_as.structures), path)
+            voxels = to_channels(mask.voxels, path=path, **fields)
             rows += score_case(Scan(voxels, mask.affine), item, [structure.name for structure in structures])
     write_tables(output_dir, rows, one_piece=())

@@ -14,8 +14,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from scanbridge.data.structures import to_channels
-from scanbridge.io.reading import Scan, read_label
+from scanbridge.data.structures import item_channels
+from scanbridge.io.reading import read_label
+from scanbridge.io.scan import Scan
 from scanbridge.metrics.components import bounding_box, largest_component
 
 Row = dict[str, Any]
@@ -64,7 +65,7 @@ def _directed_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarr
 def score_case(mask: Scan, item: Mapping[str, Any], names: Sequence[str]) -> list[Row]:
     """Score a mask of channel indices against an item's label, with all components and with the largest."""
     values = read_label(Path(item["label"]), mask).voxels
-    truth = to_channels(values, item["channels"], item["declared"], item["label"])
+    truth = item_channels(values, item)
     rows = []
     for channel, name in enumerate(names, start=1):
         pred, present = mask.voxels == channel, truth == channel

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scanbridge.files import write_csv, write_json
-from scanbridge.io.outputs import note_written
+from scanbridge.io.outputs import recorded
 from scanbridge.metrics.scores import ALL, LARGEST, MEASURES, Row
 
 FORMAT_VERSION = 1
@@ -82,11 +82,11 @@ def write_tables(folder: Path, rows: Sequence[Row], one_piece: Collection[str]) 
         for components, table in tables.items()
         for name, figures in table_lines(table)
     ]
-    json_path, cases_path, summary_path = table_paths(folder)
-    write_json(json_path, {"format_version": FORMAT_VERSION, "summary": summary, "cases": list(rows)})
-    write_csv(cases_path, rows)
-    write_csv(summary_path, flat)
-    note_written(folder, *table_paths(folder))
+    content = {"format_version": FORMAT_VERSION, "summary": summary, "cases": list(rows)}
+    writers = (write_json, write_csv, write_csv)
+    for path, write, table in zip(table_paths(folder), writers, (content, rows, flat), strict=True):
+        with recorded(folder, path) as scratch:
+            write(scratch, table)  # type: ignore[arg-type,operator]
 
 
 def format_figure(figure: dict[str, float | None]) -> str:

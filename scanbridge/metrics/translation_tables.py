@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge.files import write_csv, write_json
-from scanbridge.io.outputs import note_written
+from scanbridge.io.outputs import recorded
 
 FORMAT_VERSION = 1
 # Each measure's heading and decimals.
@@ -33,7 +33,8 @@ def translation_paths(folder: Path) -> list[Path]:
 
 def write_translation_tables(folder: Path, metrics: dict[str, Any]) -> None:
     json_path, csv_path, _ = translation_paths(folder)
-    write_json(json_path, {"format_version": FORMAT_VERSION} | metrics)
+    with recorded(folder, json_path) as scratch:
+        write_json(scratch, {"format_version": FORMAT_VERSION} | metrics)
     lines = [
         {"source": direction["source"], "target": direction["target"], "row": row, "measure": measure} | figure
         for direction in metrics["directions"]
@@ -41,8 +42,8 @@ def write_translation_tables(folder: Path, metrics: dict[str, Any]) -> None:
         for measure, figure in figures.items()
     ]
     if lines:
-        write_csv(csv_path, lines)
-    note_written(folder, json_path, *[csv_path] * bool(lines))
+        with recorded(folder, csv_path) as scratch:
+            write_csv(scratch, lines)
 
 
 def format_value(figures: dict[str, Any], measure: str) -> str:

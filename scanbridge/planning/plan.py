@@ -16,6 +16,7 @@ from scanbridge.files import PathLike, check_format, read_json, write_json
 
 FORMAT_VERSION = 2  # version 1 had no sureness
 PLAN = "plan.json"
+EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 
 Plane = Literal["axial", "coronal", "sagittal", "bscan"]
@@ -35,6 +36,11 @@ def bscan_axes(spacing: np.ndarray) -> list[int]:
     across = max(axes, key=lambda axis: steps[axis]) if spacing[2] != 1 else 2  # 1 is a header's "unknown"
     axes.remove(across)
     return [across, *sorted(axes, key=lambda axis: steps[axis])]
+
+
+def is_untrained(bundle_root: PathLike) -> bool:
+    """Whether it is one of the installed bundles that hold configs alone, or a copy of one."""
+    return (Path(bundle_root) / EXAMPLE_PLAN).is_file() and not (Path(bundle_root) / PLAN).is_file()
 
 
 class Record(BaseModel):
@@ -111,7 +117,7 @@ class DomainPlan(Record):
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
         hounsfield: whether its scans are CT in Hounsfield units.
         window: the fixed range that is shown to the network. Without one, each volume is z-scored.
-        corrected: whether a target was fine-tuned on labels of its own.
+        corrected: whether its own route was fine-tuned on labels of its own.
         sureness: how sure the trained network usually is of what it finds in this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
         histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
@@ -194,6 +200,12 @@ class Plan(Record):
     def structures(self) -> list[Structure]:
         return [Structure(label.name, (label.value,)) for label in self.labels]
 
+    @property
+    def label_values(self) -> np.ndarray:
+        """What masks hold for each channel, in the smallest type that fits."""
+        values = [0, *(label.value for label in self.labels)]
+        return np.array(values, dtype=np.min_scalar_type(max(values)))
+
     def chosen(self, choice: Any) -> str | None:
         """The domain name in a user's choice, or None where it is left to be recognised."""
         if choice is None or isinstance(choice, (list, tuple)):  # MONAI Label sends all choices when none is made
@@ -206,8 +218,10 @@ class Plan(Record):
             raise UserError(f"{option}: the model knows no domain {name!r}. {suggestion(name, by_name)}")
         return by_name[name]
 
-    def target(self, number: int) -> DomainPlan:
-        """The target with this number, counted from 1."""
+    def target(self, number: int | str) -> DomainPlan:
+        """The domain that a stage works on: the target with this number, counted from 1, or any domain by name."""
+        if isinstance(number, str):
+            return self.domain(number, "target")
         if not 1 <= number <= len(self.targets):
             raise UserError(f"The plan has no target {number}. Give target_dir to the source training, which plans.")
         return self.targets[number - 1]
@@ -221,12 +235,12 @@ class Plan(Record):
         domains = [d.model_copy(update={"sureness": by_domain.get(d.name, d.sureness)}) for d in self.domains]
         return self.model_copy(update={"domains": domains})
 
-    def with_corrections(self, number: int) -> Plan:
+    def with_corrections(self, number: int | str) -> Plan:
         target = self.target(number)
         domains = [d.model_copy(update={"corrected": True}) if d is target else d for d in self.domains]
         return self.model_copy(update={"domains": domains})
 
-    def with_own_route(self, number: int, **network_args: Any) -> Plan:
+    def with_own_route(self, number: int | str, **network_args: Any) -> Plan:
         """The plan once a target has a route of its own: the one it has, or the next."""
         target = self.target(number)
         route = target.route or self.extra_routes + 1
@@ -242,9 +256,11 @@ class Plan(Record):
 
     @classmethod
     def of_bundle(cls, bundle_root: PathLike) -> Plan:
-        if not (Path(bundle_root) / PLAN).is_file():
+        """An installed bundle has no model of its own, and shows MONAI's checks an example."""
+        path = Path(bundle_root) / (EXAMPLE_PLAN if is_untrained(bundle_root) else PLAN)
+        if not path.is_file():
             raise UserError(f"{bundle_root}: has no {PLAN}, so it is not a trained bundle. Check bundle_root.")
-        return cls.load(Path(bundle_root) / PLAN)
+        return cls.load(path)
 
     def save(self, path: Path) -> None:
         write_json(path, self.model_dump(mode="json"))

@@ -17,7 +17,7 @@ from scanbridge.files import PathLike, read_json
 from scanbridge.networks import check_patch, plan_network
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.geometry import along, choose_plane, plan_geometry, rounded
-from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane
+from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 
 NEARLY_ALL = 0.9  # of the cases
@@ -43,7 +43,8 @@ class Planner:
     overrides: PathLike | None = None
 
     def stored_or_new(self, bundle_root: PathLike) -> Plan:
-        return Plan.of_bundle(bundle_root) if (Path(bundle_root) / PLAN).is_file() else self.make()
+        is_stored = (Path(bundle_root) / PLAN).is_file() or (is_untrained(bundle_root) and self.study.is_empty)
+        return Plan.of_bundle(bundle_root) if is_stored else self.make()
 
     def make(self) -> Plan:
         network = plan_network(self.network_name, self.size)

@@ -15,7 +15,8 @@ from scanbridge.data.layouts import find_domains
 from scanbridge.data.structures import label_fields, to_channels
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
-from scanbridge.io.reading import Scan, read_image, read_label
+from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
 from scanbridge.phantoms import is_phantom

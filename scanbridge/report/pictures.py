@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from skimage.segmentation import find_boundaries
 
-from scanbridge.io.reading import Scan
+from scanbridge.io.scan import Scan
 from scanbridge.planning.plan import DomainPlan, Geometry
 
 SIDE = 320  # pixels along a picture's longer side

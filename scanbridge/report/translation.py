@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from scanbridge.files import write_text
-from scanbridge.io.outputs import note_written
+from scanbridge.io.outputs import recorded
 from scanbridge.metrics import translation_tables
 from scanbridge.report.pictures import picture_url
 from scanbridge.templating import render
@@ -44,5 +44,5 @@ def write_translation_report(
 ) -> None:
     """`examples` holds each direction's cases with their panels."""
     values = {"metrics": metrics, "examples": examples, "is_phantom": is_phantom, "about": about}
-    write_text(folder / "report.html", render("translation.html", tables=translation_tables, **values))
-    note_written(folder, folder / "report.html")
+    with recorded(folder, folder / "report.html") as scratch:
+        write_text(scratch, render("translation.html", tables=translation_tables, **values))

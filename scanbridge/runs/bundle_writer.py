@@ -11,15 +11,17 @@ from ignite.engine import Engine, Events
 from torch import nn
 
 from scanbridge.errors import UserError
-from scanbridge.files import PathLike, atomic, read_json, write_json, write_text
-from scanbridge.installed import installed_bundle
+from scanbridge.files import PathLike, atomic_files, read_json, write_json, write_text
+from scanbridge.installed import BUNDLES, installed_bundle
 from scanbridge.networks import WEIGHTS, save_weights, stride_of
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import PLAN, Plan
 from scanbridge.templating import render
 from scanbridge.training.ranks import is_writer
 
-METADATA = Path("configs/metadata.json")
+METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
+DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE)  # all that we read of a bundle; the rest may be code
+OWN_ENTRIES = {"configs", "docs", "models", LICENSE.name}
 # MONAI parses the metadata along with the configs, where these three signs mean code. Their full-width forms do not.
 INERT = str.maketrans("$@%", "＄＠％")
 
@@ -43,7 +45,6 @@ class BundleWriter:
     ) -> None:
         self.from_scratch, self.measure = initial_bundle is None, measure
         self.root, self.plan, self.network = Path(bundle_root), plan, network
-        self.template = installed_bundle(plan.bundle)
 
     def attach(self, trainer: Engine) -> None:
         if is_writer():
@@ -56,9 +57,10 @@ class BundleWriter:
                 f"{self.root}: holds a trained model, which training from scratch would replace. "
                 "Set bundle_root to a new folder, or initial_bundle to the model to go on from."
             )
-        has_files = self.root.is_dir() and any(not entry.name.startswith(".") for entry in self.root.iterdir())
+        entries = {entry.name for entry in self.root.glob("[!.]*")}
         is_bundle = (self.root / PLAN).is_file() or (self.root / METADATA).is_file()
-        if self.root.resolve() == self.template.resolve() or (has_files and not is_bundle):
+        was_cut_off = trainer.state.iteration == trainer.state.max_epochs and entries <= OWN_ENTRIES
+        if self.root.resolve().is_relative_to(BUNDLES.resolve()) or (entries and not is_bundle and not was_cut_off):
             raise UserError(f"{self.root}: training would overwrite its files. Set bundle_root to a new folder.")
 
     def _finish(self) -> None:
@@ -66,34 +68,41 @@ class BundleWriter:
         self.write()
 
     def write(self) -> None:
-        self.plan.save(self.root / PLAN)
-        for file in [self.template / "LICENSE", *(self.template / "configs").iterdir()]:
-            copy = self.root / file.relative_to(self.template)
-            if not copy.exists():
-                with atomic(copy) as scratch:
-                    shutil.copyfile(file, scratch)
-        metadata = self._metadata()
-        write_json(self.root / METADATA, metadata)
-        weights = sum(parameter.numel() for parameter in self.network.parameters())
-        template = "translator_card.md" if self.plan.is_translator else "segmenter_card.md"
-        card = render(template, plan=self.plan, facts=describe(self.plan), metadata=metadata, weights=weights)
-        write_text(self.root / "docs/README.md", card)
-        save_weights(self.network, self.root)
+        with atomic_files(self.root, last=WEIGHTS) as scratch:
+            write_bundle(scratch, self.plan, self.network)
+            for file in [scratch / LICENSE, *(scratch / "configs").iterdir()]:
+                if file != scratch / METADATA and (self.root / file.relative_to(scratch)).exists():
+                    file.unlink()
 
-    def _metadata(self) -> dict[str, Any]:
-        metadata = read_json(self.template / METADATA)
-        if self.plan.is_translator:
-            return metadata
-        formats = metadata["network_data_format"]
-        reach = self.plan.geometry.adjacent_slices // 2
-        channels = {
-            ("inputs", "image"): [f"slice {offset:+d}" for offset in range(-reach, reach + 1)],
-            ("outputs", "pred"): ["background", *(label.name.translate(INERT) for label in self.plan.labels)],
-        }
-        for (side, key), names in channels.items():
-            formats[side][key] |= {
-                "num_channels": len(names),
-                "channel_def": {str(channel): name for channel, name in enumerate(names)},
-                "spatial_shape": [f"{stride_of(self.plan)}*n"] * 2,
-            }
+
+def write_bundle(folder: Path, plan: Plan, network: nn.Module) -> None:
+    """Fill an empty folder. Its configs are the installed bundle's, so they hold nobody else's code."""
+    template, metadata = installed_bundle(plan.bundle), _metadata(plan)
+    (folder / "configs").mkdir()
+    for file in [template / LICENSE, *(template / "configs").iterdir()]:
+        shutil.copyfile(file, folder / file.relative_to(template))
+    write_json(folder / METADATA, metadata)
+    plan.save(folder / PLAN)
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    card = "translator_card.md" if plan.is_translator else "segmenter_card.md"
+    write_text(folder / CARD, render(card, plan=plan, facts=describe(plan), metadata=metadata, weights=weights))
+    save_weights(network, folder)
+
+
+def _metadata(plan: Plan) -> dict[str, Any]:
+    metadata = read_json(installed_bundle(plan.bundle) / METADATA)
+    if plan.is_translator:
         return metadata
+    formats = metadata["network_data_format"]
+    reach = plan.geometry.adjacent_slices // 2
+    channels = {
+        ("inputs", "image"): [f"slice {offset:+d}" for offset in range(-reach, reach + 1)],
+        ("outputs", "pred"): ["background", *(label.name.translate(INERT) for label in plan.labels)],
+    }
+    for (side, key), names in channels.items():
+        formats[side][key] |= {
+            "num_channels": len(names),
+            "channel_def": {str(channel): name for channel, name in enumerate(names)},
+            "spatial_shape": [f"{stride_of(plan)}*n"] * 2,
+        }
+    return metadata

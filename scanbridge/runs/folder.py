@@ -7,13 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from scanbridge import __version__
 from scanbridge.errors import UserError
-from scanbridge.files import check_format, read_json, write_json
-from scanbridge.installed import pretrained_bundles
-from scanbridge.planning.plan import PLAN, Plan
+from scanbridge.files import check_format, locked, read_json, write_json
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -37,16 +33,13 @@ class RunFolder:
             and any(not entry.name.startswith(".") for entry in self.path.iterdir())
         ):
             raise UserError(f"{self.path}: exists and is not a run. Give --out a new or empty folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise UserError(f"{self.path}: another run is using it. Wait for it, or choose another --out.") from error
-        try:
+        with locked(self.path):
             yield
-        finally:
-            lock.release()
+
+    @property
+    def has_progress(self) -> bool:
+        """A run that failed before its first step holds nothing to protect, so a corrected command may reuse it."""
+        return (self.path / RECORD).is_file() and (self.bundle.exists() or any(self.stages.glob("*/checkpoint.pt")))
 
     def record(self) -> dict[str, Any] | None:
         """`settings`, and once they are fixed the `steps` of each stage. None before the run starts."""
@@ -72,22 +65,3 @@ class RunFolder:
 
 def _shown(setting: Any) -> str:
     return "unset" if setting is None else str(setting)
-
-
-def find_bundle(model: Path, translator: bool | None = False) -> Path:
-    """The bundle folder of a MODEL, of the kind given unless that is None. A user's own model wins over a name."""
-    pretrained = pretrained_bundles()
-    is_own = any((model / file).is_file() for file in (RECORD, PLAN))
-    model = model.expanduser().absolute() if is_own or str(model) not in pretrained else pretrained[str(model)]
-    for folder in (model / "bundle", model):
-        if (folder / PLAN).is_file() and (folder / "configs").is_dir():
-            if translator not in (None, Plan.of_bundle(folder).is_translator):
-                kind, command = ("segmenter", "segment") if translator else ("translator", "translate")
-                raise UserError(f"{model}: is a {kind}. Use it with scanbridge {command}.")
-            return folder
-    if (model / RECORD).is_file():
-        raise UserError(f"{model}: the run has not finished. Repeat its command to resume it.")
-    raise UserError(
-        f"{model}: not a run or a bundle folder. Give the --out folder of a training command, "
-        f"or a pretrained model: {', '.join(pretrained)}."
-    )

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scanbridge.data.check import check_study
 from scanbridge.data.corrections import model_domain
 from scanbridge.data.study import Study
 from scanbridge.devices import choose_device
 from scanbridge.errors import UserError, suggestion
 from scanbridge.planning.plan import Plan
-from scanbridge.runs.folder import RunFolder, find_bundle
+from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import Stage, stages_of
 from scanbridge.runs.request import Request
 from scanbridge.runs.workflow import Workflow
+from scanbridge.sharing.models import find_bundle
 
 FINE_TUNE = "fine-tune"
 # Ids that the command sets itself, and the option that reaches each.
@@ -45,13 +47,15 @@ class Pipeline:
         labelled = request.command != "train-translator"
         self.study = Study(request.sources, request.targets, request.labels, request.test_cases, labelled)
         self.start = find_bundle(request.start, translator=not labelled) if request.start else None
+        if not self.folder.has_progress:  # a run that goes on must have the data that was checked at its start
+            check_study(self.study, same_structures=self.start is None).report()
         if self.start and request.command == "train":
             self._match_domains(Plan.of_bundle(self.start))
         self.stages = stages_of(request.command, self.request.method, self.preset, len(self.study.targets))
         # The stage that starts the final model, to which --network, --plan and --from apply.
         self.main = [stage for stage in self.stages if stage.plans][-1]
         self.baseline = find_bundle(request.baseline) if request.baseline else self.start if self.fine_tunes else None
-        self.trust = request.trust or "." in (request.network or "")  # an import path that the user typed
+        self.trust = request.is_trusted
         self.overrides = self._overrides_by_stage()
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 
 CPU_MINUTES = 30.0
@@ -27,16 +28,25 @@ class Request:
     out: Path
     sources: Sequence[PathLike]
     targets: Sequence[PathLike] = ()
-    start: Path | None = None
-    baseline: Path | None = None
+    start: PathLike | None = None
+    baseline: PathLike | None = None
     minutes: float | None = None
     steps: int | None = None
     preset: str | None = None
     network: str | None = None
     labels: Sequence[str] | None = None
     test_cases: Sequence[str] | None = None
-    plan: Path | None = None
+    plan: PathLike | None = None
     seed: int = 0
     device: str | None = None
     trust: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.minutes is not None and self.steps is not None:
+            raise UserError("Give minutes or steps, not both.")
+
+    @property
+    def is_trusted(self) -> bool:
+        """An import path that the user typed needs no further leave."""
+        return self.trust or "." in (self.network or "")

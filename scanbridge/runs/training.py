@@ -41,9 +41,7 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
     splits = StoredSplits.of_study(pipeline.study)
     settings = _settings(pipeline, splits)
     with folder.locked():
-        record = folder.record()
-        # A run that failed before its first step holds nothing to protect, so a corrected command may reuse it.
-        resuming = record is not None and (folder.bundle.exists() or any(folder.stages.rglob("*.pt")))
+        record, resuming = folder.record(), folder.has_progress
         if record and resuming:
             folder.require_same(record["settings"], settings)
         plan_files = {stage.title: folder.stages / stage.title / PLAN for stage in pipeline.stages if stage.plans}
@@ -90,7 +88,7 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "--network": request.network,
         "--labels": request.labels,
         "--test-cases": request.test_cases,
-        "--plan": read_json(request.plan) if request.plan else None,
+        "--plan": read_json(Path(request.plan)) if request.plan else None,
         "--from": content_digest(pipeline.start / WEIGHTS) if pipeline.start else None,
         "--seed": request.seed,
         "--set": dict(request.overrides),

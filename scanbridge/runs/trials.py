@@ -12,6 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from scanbridge.errors import UserError, user_error_behind
+from scanbridge.files import PARTIAL
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline
@@ -39,7 +40,7 @@ def _blaming_settings(pipeline: Pipeline, stage: Stage) -> Iterator[None]:
 
 def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) -> None:
     """Take one step of every stage, so that a mistake in a late stage's settings does not wait for the early ones."""
-    with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
         for stage, values, product in pipeline.chained(plans, Path(scratch)):
             if stage.trains:
                 workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
@@ -53,7 +54,7 @@ def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) 
 def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> tuple[dict[str, float], float]:
     """The seconds that a step of each training stage takes, and those that the other stages will take in all."""
     step_seconds, other_seconds = {}, 0.0
-    with tempfile.TemporaryDirectory(prefix=".trial-", dir=pipeline.folder.path) as scratch:
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
         for stage, values, product in pipeline.chained(plans, Path(scratch)):
             if stage.trains:
                 workflow = pipeline.workflow(

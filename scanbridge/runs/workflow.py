@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from scanbridge.errors import UserError, user_error_behind
+from scanbridge.errors import unwrapped
 from scanbridge.installed import installed_bundle
+from scanbridge.runs.launch import check_kind
 
 
 class Workflow:
@@ -25,7 +26,12 @@ class Workflow:
     ) -> None:
         folder = installed_bundle(bundle) / "configs"
         files = [str(folder / f"{name}.json") for name in configs]
-        self._workflow = ConfigWorkflow(files, workflow_type=None, logging_file=False)
+        announcer = logging.getLogger("monai.bundle.workflows")
+        announcer.disabled = True  # it would say that it leaves logging alone
+        try:
+            self._workflow = ConfigWorkflow(files, workflow_type=None, logging_file=False)
+        finally:
+            announcer.disabled = False
         parser = self._workflow.parser
         parser.update(dict(ids or {}))
         for name, value in values.items():
@@ -41,13 +47,7 @@ class Workflow:
         return [name for name in self._workflow.parser.get() if not name.startswith("_")]
 
     def check_value(self, name: str, value: Any) -> None:
-        """Refuse a value of the wrong kind for a plain knob, which would otherwise fail deep inside a trainer."""
-        default = self._workflow.parser[name]
-        if isinstance(value, str) and value.startswith(("$", "@", "%")):
-            return
-        for kinds, word in (((bool,), "true or false"), ((int, float, list), "a number or a JSON list")):
-            if type(default) in kinds and type(value) not in kinds and value is not None:
-                raise UserError(f"--set {name}: expected {word}, such as {json.dumps(default)}, not {value!r}.")
+        check_kind(f"--set {name}", value, self._workflow.parser[name])
 
     def __getitem__(self, name: str) -> Any:
         """The object that the configs build under an id."""
@@ -57,12 +57,8 @@ class Workflow:
         self._call(self._workflow.run)
 
     def _call(self, action: Any, *args: Any) -> Any:
-        try:
+        with unwrapped():
             if not self._started:
                 self._workflow.initialize()
                 self._started = True
             return action(*args)
-        except RuntimeError as error:
-            if mistake := user_error_behind(error):
-                raise mistake from None
-            raise

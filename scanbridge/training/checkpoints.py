@@ -9,9 +9,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -19,36 +17,17 @@ from ignite.engine import Events
 
 from scanbridge.data.cache import VolumeCache
 from scanbridge.errors import UserError
-from scanbridge.files import PathLike, atomic, check_format, digest
+from scanbridge.files import PathLike, check_format, digest, locked
+from scanbridge.networks import is_finite, read_tensors, write_tensors
 from scanbridge.planning.plan import Plan
+from scanbridge.settings import described
 from scanbridge.training.history import History
 from scanbridge.training.ranks import from_writer, is_writer, rank_count
-from scanbridge.training.trainer import StepTrainer
+from scanbridge.training.trainer import StepTrainer, diverged
 
 FORMAT_VERSION = 1
 
 logger = logging.getLogger(__name__)
-
-
-def _described(setting: Any) -> Any:
-    """A setting as JSON. A loss, transform or optimiser stands for its class and its plain attributes."""
-    if setting is None or isinstance(setting, bool | int | float | str):
-        return setting
-    if isinstance(setting, list | tuple):
-        return [_described(part) for part in setting]
-    if isinstance(setting, dict):
-        return {name: _described(value) for name, value in setting.items()}
-    if isinstance(setting, partial):
-        return _described([setting.func, setting.keywords])
-    if isinstance(setting, type | FunctionType):
-        return setting.__qualname__
-    attributes = setting.defaults if isinstance(setting, torch.optim.Optimizer) else vars(setting)
-    plain = {
-        name: value
-        for name, value in attributes.items()
-        if not name.startswith("_") and isinstance(value, bool | int | float | str | list | tuple)
-    }
-    return [type(setting).__name__, _described(plain)]
 
 
 class Checkpoints:
@@ -71,7 +50,7 @@ class Checkpoints:
     ) -> None:
         self.path = Path(folder) / "checkpoint.pt"
         self.history, self.plan, self.datasets, self.seconds = history, plan, datasets, seconds
-        self.settings = _described(settings)
+        self.settings = described(settings)
         self.saved_at = time.monotonic()
 
     def attach(self, trainer: StepTrainer) -> None:
@@ -87,8 +66,10 @@ class Checkpoints:
         return digest([run, plan, data, self.settings])
 
     def _resume(self, trainer: StepTrainer) -> None:
+        if is_writer():
+            trainer.while_running.enter_context(locked(self.path.parent))
         found = is_writer() and self.path.is_file()
-        checkpoint = from_writer(torch.load(self.path, map_location="cpu", weights_only=True) if found else None)
+        checkpoint = from_writer(read_tensors(self.path, "Delete it to start this stage again.") if found else None)
         if checkpoint is None:
             return
         check_format(self.path, checkpoint, FORMAT_VERSION)
@@ -104,6 +85,8 @@ class Checkpoints:
         step = trainer.state.iteration
         if step < trainer.state.max_epochs and time.monotonic() - self.saved_at < self.seconds:
             return
+        if not all(is_finite(part) for part in trainer.stateful().values() if isinstance(part, torch.nn.Module)):
+            raise diverged(step, "a weight is not a number")
         checkpoint = {
             "format_version": FORMAT_VERSION,
             "identity": self._identity(trainer),
@@ -111,6 +94,5 @@ class Checkpoints:
             "state": {name: part.state_dict() for name, part in trainer.stateful().items()},
             "history": self.history.state_dict(),
         }
-        with atomic(self.path) as scratch:
-            torch.save(checkpoint, scratch)
+        write_tensors(checkpoint, self.path)
         self.saved_at = time.monotonic()

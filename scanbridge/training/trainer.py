@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
@@ -21,6 +22,13 @@ from scanbridge.training import ranks
 Losses = dict[str, torch.Tensor]
 
 RANK_STRIDE = 1_000_003  # between the ranks' seeds, so that no rank repeats a run with a neighbouring seed
+
+
+def diverged(step: int, sign: str) -> UserError:
+    return UserError(
+        f"Training diverged at step {step}: {sign}. The last checkpoint is intact, and the same command resumes from "
+        "it. If it diverges again, start a new run with a lower learning_rate."
+    )
 
 
 class StepTrainer(Trainer):
@@ -49,7 +57,12 @@ class StepTrainer(Trainer):
             raise UserError(f"amp must be true or false, not {amp!r}.")
         self.seed, self.mixed_precision = seed, has_bfloat16(device) if amp is None else amp
         self.step_seconds: list[float] = []
+        self.while_running = ExitStack()  # for what handlers hold until the run ends, however it does
         super().__init__(device, max_epochs, [None], handlers=train_handlers, decollate=False)
+
+    def run(self) -> None:  # type: ignore[override]
+        with self.while_running:
+            super().run()
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         """Do the update with this number, counted from 1, and return what to log."""
@@ -87,9 +100,6 @@ class StepTrainer(Trainer):
         losses = {name: loss.item() for name, loss in results.items()}
         for name, value in losses.items():
             if not math.isfinite(value):
-                raise UserError(
-                    f"Training diverged at step {number}: {name} is {value}. The last checkpoint is intact. "
-                    "Start a new run with a lower learning_rate."
-                )
+                raise diverged(number, f"{name} is {value}")
         self.step_seconds.append(time.perf_counter() - started)
         return losses

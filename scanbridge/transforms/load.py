@@ -9,12 +9,13 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.data.structures import to_channels
-from scanbridge.io.reading import Scan, read_image, read_label
+from scanbridge.data.structures import item_channels
+from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.scan import IN_MEMORY, Scan
 
 
 class LoadScand(Transform):
-    """Read `image`, and on request `label` as channel indices on the image's grid.
+    """Read `image`, a path or a `Scan`, and on request `label` as channel indices on the image's grid.
 
     MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
     An item's `channels` map its label values. Without them the label is taken to hold channel indices already.
@@ -28,18 +29,20 @@ class LoadScand(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
-        image = read_image(Path(d["image"]))
+        in_memory = isinstance(d["image"], Scan)
+        image = read_image(d["image"] if in_memory else Path(d["image"]))
         if self.with_label and d.get("label"):
             voxels = read_label(Path(d["label"]), image).voxels
             if "channels" in d:
-                voxels = to_channels(voxels, d["channels"], d["declared"], d["label"])
+                voxels = item_channels(voxels, d)
             d["label"] = _as_tensor(Scan(voxels.astype(np.uint8), image.affine), d["label"])
-        d["image"] = _as_tensor(image, d["image"])
+        d["image"] = _as_tensor(image, IN_MEMORY if in_memory else d["image"])
         return d | {"scan": image} if self.keep else d
 
 
 def _as_tensor(scan: Scan, path: object) -> MetaTensor:
     meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.voxels.shape), "filename_or_obj": str(path)}
-    meta["stored_as"] = (scan.stored_as or scan.voxels.dtype).name
+    meta |= {"stored_as": (scan.stored_as or scan.voxels.dtype).name, "is_picture": scan.is_picture}
+    meta["doubt"] = scan.doubt or ""
     voxels = scan.voxels if min(scan.voxels.strides) > 0 else scan.voxels.copy()
     return MetaTensor(torch.from_numpy(voxels)[None], affine=torch.from_numpy(scan.affine.copy()), meta=meta)

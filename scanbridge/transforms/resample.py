@@ -13,7 +13,6 @@ from monai.transforms.utils import scale_affine
 from torch.nn import functional as F
 
 from scanbridge.errors import UserError
-from scanbridge.io.formats import is_picture
 from scanbridge.planning.describe import times
 from scanbridge.planning.plan import Geometry, Plan
 
@@ -59,13 +58,15 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
         zooms[0] = 1
     size = [max(1, round(count * zoom)) for count, zoom in zip(shape, zooms, strict=True)]
     path = Path(image.meta.get("filename_or_obj", ""))
-    if geometry.unit == "mm" and is_picture(path):
+    if geometry.unit == "mm" and image.meta.get("is_picture"):
         raise UserError(f"{path}: the model needs a voxel size, and a picture has none. Save it as a volume with one.")
     if min(zooms[1:]) > MOST_ZOOM or math.prod(size) > MOST_VOXELS or max(size[1:]) < FEWEST_PIXELS:
         raise UserError(
             f"{path}: its spacing, {times(own)} mm, is far from the model's {times(geometry.spacing)}. "
             "Give it the true voxel size."
         )
+    if min(shape[1:]) == 1:
+        raise UserError(f"{path}: is one slice across the model's {geometry.plane} plane. Give the whole volume.")
     return size
 
 

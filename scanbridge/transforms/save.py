@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from monai.transforms import SaveImaged
 
 from scanbridge.data.layouts import case_name
 from scanbridge.files import PathLike
-from scanbridge.io.outputs import note_written
-from scanbridge.io.reading import Scan
+from scanbridge.io.outputs import recorded
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.planning.plan import Plan
 
@@ -23,14 +22,12 @@ class SaveMaskd(SaveImaged):
 
     def __init__(self, plan: Plan, output_dir: PathLike) -> None:
         super().__init__(keys="pred")
-        self.output_dir = Path(output_dir)
-        values = [0, *(label.value for label in plan.labels)]
-        self.values = np.array(values, dtype=np.min_scalar_type(max(values)))
+        self.output_dir, self.values = Path(output_dir), plan.label_values
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         pred = data["pred"]
         source = Path(pred.meta["filename_or_obj"])
         path = output_path(self.output_dir, data.get("case") or case_name(source), source)
-        write_like(Scan(self.values[pred.as_tensor()[0].numpy()], pred.affine.numpy()), source, path)
-        note_written(self.output_dir, path)
+        with recorded(self.output_dir, path) as scratch:
+            write_like(Scan(self.values[pred.as_tensor()[0].numpy()], pred.affine.numpy()), source, scratch)
         return {**data, "saved_to": path}

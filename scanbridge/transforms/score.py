@@ -5,7 +5,7 @@ from typing import Any
 
 from monai.transforms import Transform
 
-from scanbridge.io.reading import Scan
+from scanbridge.io.scan import Scan
 from scanbridge.metrics.scores import score_case
 from scanbridge.planning.plan import Plan
 

@@ -46,6 +46,7 @@ def test_supervised_and_adversarial_training(heart, tmp_path):
         assert_one_model(torchrun(tmp_path / stage, "mmwhs_pnp_adanet", configs, **ids), tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_translator_training(retina, vgg_file, tmp_path):
     ids = {"bundle_root": tmp_path / "model", "dataset_dir": retina, "vgg": vgg_file, "reference_batches": 2}
     assert_one_model(torchrun(tmp_path / "spy", "retouch_mdt_net", ["train"], **ids), tmp_path / "model")

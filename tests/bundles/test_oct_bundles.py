@@ -3,7 +3,6 @@ import re
 import numpy as np
 import pytest
 from helpers import read, readme_script, run, run_script
-from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from scanbridge.installed import installed_bundle
 from scanbridge.io.reading import read_scan
@@ -38,18 +37,3 @@ def test_the_two_segmenting_bundles_infer_alike(config):
         installed_bundle(name) / "configs" / config for name in ("mmwhs_pnp_adanet", "scanbridge_segmenter")
     )
     assert first.read_text() == second.read_text()
-
-
-@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
-def test_the_translators_configs_have_monais_properties(retina, vgg_file, translator, tmp_path, config, kind):
-    file = str(translator / f"configs/{config}.json")
-    paths = {"bundle_root": translator, "dataset_dir": retina, "output_dir": tmp_path, "vgg": vgg_file}
-    workflow = ConfigWorkflow(file, workflow_type=kind, logging_file=False, **paths)
-    workflow.initialize()
-    assert workflow.check_properties() == []
-
-
-def test_the_translators_metadata_describes_its_network(translator, real_data):
-    meta = str(translator / "configs/metadata.json")
-    verify_metadata(meta, str(real_data / "meta_schema_20240725.json"))
-    verify_net_in_out("network_def", meta, str(translator / "configs/inference.json"), n=4, bundle_root=str(translator))

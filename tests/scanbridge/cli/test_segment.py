@@ -12,6 +12,7 @@ def scan(heart, modality):
     return heart / f"{modality}_train" / f"{modality}_train_1001_image.nii.gz"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("modality", ["ct", "mr"])
 def test_all_48_orientations_give_the_same_mask(heart, adapted, tmp_path, modality):
     original = nib.load(scan(heart, modality))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,9 +58,9 @@ def test_mmwhs(heart):
     assert len(choose_structures(mr, ["all"])) == 7
     assert [s.name for s in choose_structures(mr, ["Left_Atrium", 850])] == ["left atrium", "pulmonary artery"]
     channels = channels_by_value(mr, choose_structures(mr, None))
-    assert to_channels(np.array([0, 205, 420, 421, 600, 820]), channels, True, "x").tolist() == [0, 1, 2, 2, 0, 4]
+    assert to_channels(np.array([0, 205, 420, 421, 600, 820]), channels, True, Path("x")).tolist() == [0, 1, 2, 2, 0, 4]
     with pytest.raises(UserError, match=r"undeclared label values \[9\]"):
-        to_channels(np.array([0, 9]), channels, True, "x")
+        to_channels(np.array([0, 9]), channels, True, Path("x"))
     assert len(find_inputs(heart / "ct_train")) == 6  # and none of the labels
 
 

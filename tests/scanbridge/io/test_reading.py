@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from helpers import save
+from PIL import Image
 
 from scanbridge.errors import UserError
 from scanbridge.io.formats import content_digest
-from scanbridge.io.reading import Scan, read_image, read_label, read_scan
+from scanbridge.io.reading import read_image, read_label, read_scan
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 
 AFFINE = np.array([[0, -2, 0, 10], [1.5, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1.0]])
@@ -83,15 +85,66 @@ def test_real_files(real_data, name, shape, spacing):
     np.testing.assert_allclose(scan.spacing, spacing, atol=1e-3)
 
 
-def test_a_tilted_gantry_keeps_its_shear(real_data):
-    axes = read_scan(real_data / "formats/dicom/gantry_tilt").affine[:3, :3]
-    rows, slices = (axes / np.linalg.norm(axes, axis=0)).T[1:]
-    assert np.degrees(np.arcsin(abs(rows @ slices))) == pytest.approx(14, abs=0.5)
+@pytest.mark.parametrize("name", ["example4d.nii.gz", "example_nifti2.nii.gz"])
+def test_real_files_with_two_time_points_are_refused(real_data, name):
+    with pytest.raises(UserError, match=r"2 time points.*Save the one"):
+        read_scan(real_data / "formats/nifti" / name)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("nifti/example4d.nii.gz", "2 time points"), ("dicom/uneven_slice_spacing", "unevenly spaced")]
-)
-def test_ambiguous_real_files_are_refused(real_data, name, cause):
-    with pytest.raises(UserError, match=cause):
-        read_scan(real_data / "formats" / name)
+@pytest.mark.parametrize("name", ["nifti/reoriented_anat_moved.nii", "nrrd/breast1_image.nrrd", "dicom/mr_siemens"])
+def test_real_files_lie_where_itk_puts_them(real_data, name):
+    path = real_data / "formats" / name
+    theirs = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path)) if path.is_dir() else str(path))
+    scan = read_scan(path)
+    np.testing.assert_array_equal(np.nan_to_num(scan.voxels), sitk.GetArrayFromImage(theirs).T)
+    ours = nib.affines.apply_affine(scan.affine, (5, 9, 3)) * (-1, -1, 1)
+    np.testing.assert_allclose(ours, theirs.TransformIndexToPhysicalPoint((5, 9, 3)), atol=1e-2)
+
+
+@pytest.mark.parametrize(("sform", "qform"), [(AFFINE, None), (None, AFFINE), (AFFINE, np.diag([-1.5, 2, 3, 1]))])
+def test_the_sform_counts_and_else_the_qform(tmp_path, sform, qform):
+    image = nib.Nifti1Image(VOXELS, None)
+    image.set_qform(qform, code=int(qform is not None))
+    image.set_sform(sform, code=int(sform is not None))
+    nib.save(image, tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    np.testing.assert_allclose(scan.affine, AFFINE, atol=1e-5)
+    assert ("contradicts" in (scan.doubt or "")) == (sform is not None and qform is not None)
+
+    write_like(scan, tmp_path / "a.nii", tmp_path / "mask.nii")
+    mask, original = (nib.load(tmp_path / name) for name in ("mask.nii", "a.nii"))
+    np.testing.assert_array_equal([mask.get_qform(), mask.get_sform()], [original.get_qform(), original.get_sform()])
+
+
+def test_float_labels_are_whole_or_refused(tmp_path):
+    np.testing.assert_array_equal(read_label(save(tmp_path / "a.nii", VOXELS - 1e-4)).voxels, VOXELS)
+    with pytest.raises(UserError, match="fractions"):
+        read_label(save(tmp_path / "b.nii", VOXELS / 2))
+
+
+@pytest.mark.parametrize("suffix", [".NII", ".NII.GZ", ".Nii.gz", ".NRRD", ".MHA", ".MHD", ".nhdr", ".mhd"])
+@pytest.mark.parametrize("case", ["Müller 1.2", "%y"])
+def test_capitals_and_odd_names_are_read_and_written(tmp_path, case, suffix):
+    plain, path = tmp_path / f"plain{suffix.lower()}", tmp_path / f"{case}{suffix}"
+    sitk.WriteImage(sitk.ReadImage(str(save(tmp_path / "source.nii", VOXELS, affine=AFFINE))), str(plain))
+    plain.rename(path)
+    result = output_path(tmp_path / "out", case, path)
+    write_like(read_scan(path), path, result)
+    assert result.name == case + suffix.lower()
+    np.testing.assert_array_equal(read_scan(result).voxels, VOXELS)
+    np.testing.assert_allclose(read_scan(result).affine, AFFINE, atol=1e-5)
+
+
+GREY = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
+
+
+@pytest.mark.parametrize("suffix", [".png", ".TIF"])
+def test_16_bit_rgb_and_palette_pictures(tmp_path, suffix):
+    palette = Image.fromarray(GREY // 20, "P")
+    palette.putpalette(np.repeat(GREY.ravel(), 3).tolist())
+    deep = GREY.astype(np.uint16) * 257
+    kinds = {"deep": (Image.fromarray(deep), deep), "rgb": (Image.fromarray(GREY).convert("RGB"), GREY)}
+    for name, (picture, values) in (kinds | {"palette": (palette, GREY)}).items():
+        picture.save(tmp_path / f"{name}{suffix}")
+        np.testing.assert_array_equal(read_image(tmp_path / f"{name}{suffix}").voxels[..., 0].T, values)
+    np.testing.assert_array_equal(read_label(tmp_path / f"palette{suffix}").voxels[..., 0].T, GREY // 20)

@@ -31,6 +31,7 @@ def kill_after(arguments, checkpoint, step):
     assert torch.load(checkpoint, weights_only=True)["step"] < 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pnp", "bridge"])
 def test_a_killed_run_resumes_to_the_same_weights(heart, tmp_path, method):
     whole, broken = tmp_path / "whole", tmp_path / "broken"

@@ -1,0 +1,42 @@
+"""The commands as Python functions. docs/python.md shows them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from scanbridge.data.layouts import DataArgument, as_list
+from scanbridge.errors import UserError
+from scanbridge.files import PathLike
+from scanbridge.model import Model
+from scanbridge.runs.request import Request
+from scanbridge.runs.training import run_training
+
+
+def load(model: PathLike, device: str | None = None, trust: bool = False) -> Model:
+    """A run, a bundle folder or zip, a pretrained model's name, or `hf://owner/name`."""
+    return Model(model, device, trust).ready()
+
+
+def adapt(source: DataArgument, target: DataArgument, out: PathLike, method: str = "bridge", **options: Any) -> Model:
+    """Run or resume `scanbridge adapt`. The `options` are the fields of `Request`, such as `minutes` or `steps`."""
+    if not target:
+        raise UserError("No target was given. Name the folder of scans to adapt to.")
+    return _trained(Request("adapt", method, Path(out), as_list(source), as_list(target), **options))
+
+
+def train(source: DataArgument, out: PathLike, **options: Any) -> Model:
+    """Run or resume `scanbridge train`. With `start=MODEL` and a target's labels, it fine-tunes."""
+    return _trained(Request("train", "supervised", Path(out), as_list(source), **options))
+
+
+def train_translator(
+    source: DataArgument, target: DataArgument, out: PathLike, method: str = "mdt", **options: Any
+) -> Model:
+    """Run or resume `scanbridge train-translator`."""
+    return _trained(Request("train-translator", method, Path(out), as_list(source), as_list(target), **options))
+
+
+def _trained(request: Request) -> Model:
+    run_training(request)
+    return Model(request.out, request.device, request.is_trusted)

@@ -1,0 +1,42 @@
+"""What `check` says that a folder holds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from scanbridge.data.check import Findings
+from scanbridge.data.dataset import Domain
+from scanbridge.data.structures import table_of
+from scanbridge.errors import UserError
+from scanbridge.planning.describe import times
+
+
+def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
+    seen = [findings.seen[case] for case in domain.cases if case in findings.seen]
+    parts = {part: domain.part(part) for part in ("train", "test")}
+    counts = [f"{len(cases)} {part} ({sum(bool(c.label) for c in cases)} labelled)" for part, cases in parts.items()]
+    facts = [f"Layout       {domain.layout}, in {domain.folder}", f"Cases        {', '.join(counts)}"]
+    if not seen:
+        return facts
+
+    orientations = Counter(scan.orientation for scan in seen)
+    facts += [
+        f"Voxels       {_span([scan.size.shape for scan in seen])}",
+        f"Spacing      {_span([scan.size.spacing.round(4) for scan in seen])} mm",
+        f"Orientation  {', '.join(f'{codes} ({count})' for codes, count in orientations.most_common())}",
+        f"Intensities  {'CT in Hounsfield units' if seen[0].hounsfield else 'no fixed scale, as in MR'}",
+    ]
+    found = Counter(number for scan in seen for number in set(scan.values or ()))
+    labels = [(value, "no name", value) for value in sorted(found)]
+    with suppress(UserError):
+        labels = [(s.values[0], s.name, channel) for channel, s in enumerate(table_of(domain), start=1)] or labels
+    return facts + [f"Label {value:<7}{name}, in {found[number]} cases" for value, name, number in labels]
+
+
+def _span(values: Sequence[Any]) -> str:
+    return " to ".join(dict.fromkeys([times(np.min(values, axis=0)), times(np.max(values, axis=0))]))

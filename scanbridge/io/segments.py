@@ -1,0 +1,85 @@
+"""3D Slicer's `.seg.nrrd`, which names its own label values. They differ from one file to the next."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+import SimpleITK as sitk
+
+from scanbridge.errors import UserError, reading
+from scanbridge.io.formats import SEGMENTS, suffix_of
+from scanbridge.io.itk_files import itk_header, read_itk
+from scanbridge.io.scan import Scan, from_itk
+
+
+class Segment(NamedTuple):
+    name: str
+    layer: int
+    value: int
+
+
+def _segments(path: Path) -> dict[int, Segment]:
+    """By the value that we read each as: its own, or its number where layers repeat values."""
+    with reading(path, (RuntimeError, ValueError)):
+        header = itk_header(path)
+        fields = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
+        segments = [
+            # Before Slicer 4.11, each segment had a layer to itself.
+            Segment(
+                " ".join(fields[f"Segment{n}_Name"].split()),
+                int(fields.get(f"Segment{n}_Layer", n)),
+                int(fields.get(f"Segment{n}_LabelValue", 1)),
+            )
+            for n in itertools.takewhile(lambda n: f"Segment{n}_Name" in fields, itertools.count())
+        ]
+    layered = header.GetNumberOfComponents() > 1
+    return {number if layered else segment.value: segment for number, segment in enumerate(segments, start=1)}
+
+
+def segment_names(path: Path) -> dict[int, str]:
+    """A label file's own names for its values. Only a `.seg.nrrd` has any."""
+    return {value: segment.name for value, segment in _segments(path).items()} if suffix_of(path) == SEGMENTS else {}
+
+
+def read_segments(path: Path) -> Scan:
+    image, segments = read_itk(path), _segments(path)
+    if image.GetNumberOfComponentsPerPixel() == 1:
+        return from_itk(image, path)
+    layers = [
+        from_itk(sitk.VectorIndexSelectionCast(image, n), path) for n in range(image.GetNumberOfComponentsPerPixel())
+    ]
+    voxels = np.zeros(layers[0].voxels.shape, np.uint16)
+    for number, segment in segments.items():
+        if not 0 <= segment.layer < len(layers):
+            raise EOFError(f"layer {segment.layer} is missing")
+        inside = layers[segment.layer].voxels == segment.value
+        if other := int(voxels[inside].max(initial=0)):
+            raise UserError(
+                f"{path}: {segments[other].name!r} and {segment.name!r} overlap. Give each voxel to one segment."
+            )
+        voxels[inside] = number
+    return Scan(voxels, layers[0].affine)
+
+
+def uncropped(label: Scan, image: Scan) -> Scan:
+    """Slicer may save only the box around the segments. Any other label comes back as it is."""
+    to_image = np.linalg.inv(image.affine) @ label.affine
+    start = to_image[:3, 3].round().astype(int)
+    after = np.array(image.voxels.shape) - start - label.voxels.shape
+    if not np.allclose(to_image, nib.affines.from_matvec(np.eye(3), start), atol=0.01) or min(*start, *after) < 0:
+        return label
+    return Scan(np.pad(label.voxels, np.column_stack([start, after])), image.affine)
+
+
+def segment_fields(names: Sequence[str]) -> dict[str, str]:
+    """The header fields that name the values 1, 2 and so on."""
+    return {
+        f"Segment{number}_{field}": str(value)
+        for number, name in enumerate(names)
+        for field, value in {"ID": name, "Name": name, "LabelValue": number + 1, "Layer": 0}.items()
+    }

@@ -1,0 +1,124 @@
+"""A trained model, for the command line, notebooks and MONAI Label alike."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from monai.transforms import Compose, SaveImaged
+
+from scanbridge.data.layouts import DataArgument
+from scanbridge.errors import UserError, suggestion, unwrapped
+from scanbridge.files import PathLike, read_json
+from scanbridge.inference.review import volumes_of
+from scanbridge.io.memory import as_scan, like
+from scanbridge.io.scan import Scan
+from scanbridge.planning.plan import Plan
+from scanbridge.runs.workflow import Workflow
+from scanbridge.sharing.export import export
+from scanbridge.sharing.models import find_bundle
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`mask` is the same kind of object as the image was, and `labels` names its values. Volumes are in ml."""
+
+    mask: Any
+    labels: dict[str, int]
+    domain: str
+    confidence: float
+    unfamiliar: bool
+    volumes: dict[str, float | None]
+
+
+class Model:
+    """Runs our own installed configs on a MODEL's plan and weights. Its own configs are code, and are never run.
+
+    Args:
+        translator: whether it must be one, or must not. None takes either.
+    """
+
+    def __init__(
+        self, model: PathLike, device: str | None = None, trust: bool = False, translator: bool | None = None
+    ) -> None:
+        self.folder, self.device, self.trust = find_bundle(model, translator), device, trust
+        self.plan = Plan.of_bundle(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Model(domains={self.domains}, labels={self.labels})"
+
+    @property
+    def domains(self) -> list[str]:
+        return [domain.name for domain in self.plan.domains]
+
+    @property
+    def labels(self) -> dict[str, int]:
+        return {label.name: label.value for label in self.plan.labels}
+
+    def segment(self, image: Any, domain: str | None = None, affine: Any = None) -> Segmentation:
+        """One scan: a path, a nibabel or SimpleITK image, a `MetaTensor`, or an array with its `affine`."""
+        if self.plan.is_translator:
+            raise UserError("This model is a translator. Call translate.")
+        item = self.predict(as_scan(image, affine), domain=domain)
+        channels = Scan(item["pred"].numpy()[0], item["pred"].affine.numpy(), None, item["image"].meta["is_picture"])
+        mask = like(replace(channels, voxels=self.plan.label_values[channels.voxels]), image)
+        volumes = volumes_of(channels, self.plan)
+        return Segmentation(mask, self.labels, item["domain"], item["confidence"], item["unfamiliar"], volumes)
+
+    def translate(self, image: Any, to: str | None = None, domain: str | None = None, affine: Any = None) -> Any:
+        """One scan in the look of `to`, which may be left out where there is only one other."""
+        if not self.plan.is_translator:
+            raise UserError("This model is a segmenter. Call segment.")
+        item = self.predict(as_scan(image, affine), domain=domain, to=to)
+        first, *others = item["translations"].values()
+        if others:
+            raise UserError(f"The model translates to {', '.join(item['targets'])}. Choose one as `to`.")
+        return like(replace(first, is_picture=item["image"].meta["is_picture"]), image)
+
+    def evaluate(
+        self, data: DataArgument, split: str = "test", domain: str | None = None, out: PathLike | None = None
+    ) -> dict[str, Any]:
+        """The content of `metrics.json`. The tables are kept if `out` names a folder for them."""
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(out or scratch)
+            self.run(["inference", "evaluate"], dataset_dir=data, split=split, domain=domain, output_dir=folder)
+            return read_json(folder / "metrics.json")
+
+    def export(self, out: PathLike, format: str | None = None, public: bool = False) -> str:
+        """As `scanbridge export`. Returns where the model went."""
+        return export(self.folder, out, format, public, self.trust)
+
+    def run(self, configs: Sequence[str], ids: Mapping[str, Any] | None = None, **values: Any) -> None:
+        """Run installed configs on this model. `ids` are the user's `--set`."""
+        values |= self._values
+        for key, value in (ids or {}).items():
+            known = Workflow(self.plan.bundle, configs)
+            if key not in known or key in values:
+                raise UserError(f"--set {key}: no such id can be set. {suggestion(key, {*known.ids()} - {*values})}")
+            known.check_value(key, value)
+        Workflow(self.plan.bundle, configs, ids, **values).run()
+
+    def predict(self, image: Path | Scan, **choices: Any) -> dict[str, Any]:
+        """The item that `inference.json` makes of a scan, with nothing saved."""
+        preprocessing, evaluator, postprocessing = self._steps
+        with unwrapped():
+            return postprocessing(evaluator.predict(preprocessing({"image": image, **choices})))  # type: ignore[no-any-return]
+
+    def ready(self) -> Model:
+        """Load the weights now, so that wrong ones are an error now."""
+        self._steps  # noqa: B018
+        return self
+
+    @property
+    def _values(self) -> dict[str, Any]:
+        return {"bundle_root": self.folder, "trust": self.trust, "device_name": self.device}
+
+    @cached_property
+    def _steps(self) -> tuple[Any, Any, Any]:
+        workflow = Workflow(self.plan.bundle, ["inference"], **self._values)
+        unsaved = [step for step in workflow["postprocessing"].transforms if not isinstance(step, SaveImaged)]
+        return workflow["preprocessing"], workflow["evaluator"], Compose(unsaved)

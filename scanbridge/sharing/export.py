@@ -1,0 +1,58 @@
+"""`scanbridge export`."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from scanbridge.errors import UserError
+from scanbridge.files import PathLike, atomic_folder
+from scanbridge.networks import load_model
+from scanbridge.planning.plan import Plan
+from scanbridge.runs.bundle_writer import CARD, LICENSE, write_bundle
+from scanbridge.sharing import archive, hub
+
+
+def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = False, trust: bool = False) -> str:
+    """Write a model as a `folder`, a `zip` or `onnx` files, or publish it. Returns where it went."""
+    if hub.is_address(out):
+        if form not in (None, "folder"):
+            raise UserError(f"--format {form}: the hub takes a bundle as a folder. Drop --format.")
+        with tempfile.TemporaryDirectory() as scratch:
+            hub.publish(clean_copy(bundle, Path(scratch), trust), out, public)
+        return str(out)
+    if public:
+        raise UserError("--public goes with --out hf://owner/name.")
+
+    path = Path(out).expanduser().absolute()
+    form = form or ("zip" if path.suffix.lower() == ".zip" else "folder")
+    if form not in ("folder", "zip", "onnx"):
+        raise UserError(f"--format: there is no format {form!r}. Choose folder, zip or onnx.")
+    if path.suffix.lower() == ".onnx":
+        raise UserError(f"{path}: ONNX takes one file for each domain. Give a new folder, and --format onnx.")
+    if form == "zip" and path.suffix.lower() != ".zip":
+        path = path.with_name(f"{path.name}.zip")
+    if path.is_file() or (path.is_dir() and (form == "zip" or any(path.iterdir()))):
+        raise UserError(f"{path}: exists. Remove it, or choose another --out.")
+
+    if form == "zip":
+        with tempfile.TemporaryDirectory() as scratch:
+            archive.pack(clean_copy(bundle, Path(scratch), trust), path)
+    else:
+        with atomic_folder(path) as folder:
+            clean_copy(bundle, folder, trust)
+            if form == "onnx":
+                from scanbridge.sharing.onnx import add_onnx  # its libraries take seconds to import
+
+                add_onnx(folder, trust)
+    return str(path)
+
+
+def clean_copy(bundle: Path, folder: Path, trust: bool) -> Path:
+    """The plan, weights, card and licence, with our own configs. Whatever else lay in the bundle stays behind."""
+    write_bundle(folder, Plan.of_bundle(bundle), load_model(bundle, trust))
+    for text in (CARD, LICENSE):
+        if (bundle / text).is_file():
+            shutil.copyfile(bundle / text, folder / text)
+    return folder

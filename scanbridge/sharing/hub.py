@@ -1,0 +1,66 @@
+"""Models on the Hugging Face Hub, through its own client, with the user's own login and cache."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import HfApi
+
+from scanbridge.errors import UserError
+from scanbridge.files import PathLike, write_text
+from scanbridge.planning.plan import PLAN
+from scanbridge.runs.bundle_writer import CARD, DATA_FILES
+
+# A `Path` keeps only one of the two slashes.
+ADDRESS = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>.+))?")
+HEADER = "---\nlibrary_name: monai\ntags: [scanbridge, medical]\n---\n\n"
+
+
+def is_address(model: PathLike) -> bool:
+    return str(model).startswith("hf:/")
+
+
+@contextmanager
+def _at(address: PathLike) -> Iterator[re.Match[str]]:
+    match = ADDRESS.fullmatch(str(address).rstrip("/"))
+    if not match:
+        raise UserError(f"{address}: is no hub address. Write hf://owner/name, or hf://owner/name@revision.")
+    try:
+        yield match
+    except Exception as error:
+        # The client's versions use different HTTP libraries, whose errors have no common base.
+        if isinstance(error, UserError):
+            raise
+        cause = next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+        advice = "Check the name, the connection and your login (hf auth login)."
+        raise UserError(f"hf://{match['repository']}: {cause}\n{advice}") from error
+
+
+def download(address: PathLike) -> Path:
+    """The model's plan, weights and texts. Its configs are not even fetched."""
+    with _at(address) as match:
+        files = [file.as_posix() for file in DATA_FILES]
+        folder = Path(HfApi().snapshot_download(match["repository"], revision=match["revision"], allow_patterns=files))
+    if not (folder / PLAN).is_file():
+        raise UserError(f"hf://{match['repository']}: has no {PLAN}, so it is no scanbridge model. Check the name.")
+    return folder
+
+
+def publish(bundle: Path, address: PathLike, public: bool) -> None:
+    """Upload a scratch copy of a bundle. An earlier model there stays in the repository's history."""
+    write_text(bundle / "README.md", HEADER + (bundle / CARD).read_text(encoding="utf-8"))
+    with _at(address) as match:
+        hub, name = HfApi(), match["repository"]
+        hub.create_repo(name, private=not public, exist_ok=True)
+        existing = hub.model_info(name)
+        files = {file.rfilename for file in existing.siblings or ()} - {".gitattributes", "README.md"}
+        if files and PLAN not in files:
+            raise UserError(f"hf://{name}: holds something other than a scanbridge model. Choose another name.")
+        if not existing.private and not public:
+            raise UserError(f"hf://{name}: is public. Add --public to let anyone download the model.")
+        if existing.private and public:
+            raise UserError(f"hf://{name}: is private. Drop --public, or make it public in its settings on the hub.")
+        hub.upload_folder(repo_id=name, folder_path=bundle, revision=match["revision"], delete_patterns="configs/*")

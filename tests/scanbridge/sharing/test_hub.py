@@ -1,0 +1,112 @@
+"""The hub's own client, against a stand-in on this machine that answers the few calls that it makes."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pytest
+from helpers import finished, voxels
+
+pytestmark = pytest.mark.slow
+
+
+class Hub(BaseHTTPRequestHandler):
+    def answer(self):
+        path, repositories = unquote(urlsplit(self.path).path), self.server.repositories
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(path)
+        if path == "/api/validate-yaml":
+            return self.send({})
+        if path == "/api/repos/create":
+            request = json.loads(body)
+            name, private = f"{request['organization']}/{request['name']}", request.get("private")
+            repositories.setdefault(name, {"private": private or request.get("visibility") == "private", "files": {}})
+            return self.send({"url": f"{self.server.url}/{name}"})
+        name, action, rest = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", path).groups()
+        if name not in repositories:
+            return self.send({"error": "not found"}, 404, {"X-Error-Code": "RepoNotFound"})
+        files = repositories[name]["files"]
+        commit = hashlib.sha1(b"".join(files.values())).hexdigest()
+        if action == "resolve":
+            return self.send(files[rest], 200, {"ETag": hashlib.sha1(files[rest]).hexdigest(), "X-Repo-Commit": commit})
+        if action == "tree":
+            return self.send(
+                [
+                    {"type": "file", "path": f, "size": len(c), "oid": hashlib.sha1(c).hexdigest()}
+                    for f, c in files.items()
+                ]
+            )
+        if action == "preupload":
+            modes = {"uploadMode": "regular", "shouldIgnore": False}
+            return self.send({"files": [{"path": file["path"]} | modes for file in json.loads(body)["files"]]})
+        if action == "commit":
+            lines = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+            files |= {line["path"]: base64.b64decode(line["content"]) for line in lines}
+            return self.send({"commitUrl": f"{self.server.url}/{name}/commit/{commit}", "commitOid": commit})
+        about = {"id": name, "sha": commit, "private": repositories[name]["private"]}
+        return self.send(about | {"siblings": [{"rfilename": file} for file in files]})
+
+    do_GET = do_HEAD = do_POST = answer
+
+    def send(self, content, status=200, headers=None):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for key, value in {"Content-Length": len(content), **(headers or {})}.items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        self.wfile.write(content * (self.command != "HEAD"))
+
+    def log_message(self, *message):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.repositories, server.requests, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        own = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "home"), "HF_TOKEN": "stand-in"}
+        server.environment = os.environ | own | {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_published_model_is_private_and_comes_back_whole(heart, adapted, hub, tmp_path):
+    assert finished("export", adapted, "--out", "hf://lab/heart", env=hub.environment)[0] == 0
+    published = hub.repositories["lab/heart"]
+    assert published["private"]
+    assert {"README.md", "LICENSE", "plan.json", "models/model.pt", "configs/metadata.json"} < set(published["files"])
+
+    hub.requests.clear()
+    scan = heart / "ct_train/ct_train_1003_image.nii.gz"
+    assert finished("segment", "hf://lab/heart", scan, "--out", tmp_path / "ours", env=hub.environment)[0] == 0
+    assert not [path for path in hub.requests if "configs" in path]
+
+    download = "download --name heart --source huggingface_hub --repo lab/heart --version main --bundle_dir zoo"
+    segment = f"run --config_file zoo/heart/configs/inference.json --dataset_dir {scan} --output_dir theirs"
+    for command in (download, segment):
+        subprocess.run(
+            [sys.executable, "-m", "monai.bundle", *command.split()], cwd=tmp_path, env=hub.environment, check=True
+        )
+    for folder in ("ours", "theirs"):
+        expected = voxels(adapted / "masks/target-1/ct_train_1003.nii.gz")
+        np.testing.assert_array_equal(voxels(tmp_path / folder / "ct_train_1003.nii.gz"), expected)
+
+
+def test_a_public_or_unrelated_repository_is_left_alone_and_a_missing_one_named(adapted, hub, tmp_path):
+    hub.repositories["lab/open"] = {"private": False, "files": {}}
+    hub.repositories["lab/other"] = {"private": True, "files": {"config.json": b"{}"}}
+    for name, cause in (("open", "--public"), ("other", "something other")):
+        status, output = finished("export", adapted, "--out", f"hf://lab/{name}", env=hub.environment)
+        assert (status, cause in output) == (1, True)
+    assert not [path for path in hub.requests if "commit" in path]
+    status, output = finished("export", "hf://lab/none", "--out", tmp_path / "out", env=hub.environment)
+    assert (status, "hf://lab/none: " in output) == (1, True)

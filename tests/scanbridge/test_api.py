@@ -1,0 +1,56 @@
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from helpers import blob_folder, read, run, vendor, voxels
+from monai.transforms import LoadImage
+from PIL import Image
+
+import scanbridge
+from scanbridge.io.reading import read_scan
+
+
+def test_any_kind_of_image_gives_the_commands_mask_as_that_kind(heart, adapted):
+    model, path = scanbridge.load(adapted), heart / "ct_train/ct_train_1003_image.nii.gz"
+    expected, image = voxels(adapted / "masks/target-1/ct_train_1003.nii.gz"), nib.load(path)
+    result = model.segment(path)
+    (listed,) = (c for c in read(adapted / "masks/target-1/review.json")["cases"] if c["case"] == "ct_train_1003")
+    assert (result.domain, result.confidence, result.volumes) == ("ct", listed["confidence"], listed["ml"])
+    assert result.labels["ascending aorta"] == 820
+    masks = [
+        result.mask.dataobj,
+        model.segment(image).mask.dataobj,
+        sitk.GetArrayFromImage(model.segment(sitk.ReadImage(str(path))).mask).T,
+        model.segment(LoadImage(ensure_channel_first=True)(path)).mask.numpy()[0],
+        model.segment(image.get_fdata(), affine=image.affine).mask,
+    ]
+    np.testing.assert_array_equal(masks, [expected] * len(masks))
+    with pytest.raises(scanbridge.UserError, match="affine"):
+        model.segment(image.get_fdata())
+    with pytest.raises(scanbridge.UserError, match="is a segmenter"):
+        model.translate(image)
+
+
+def test_translating_in_memory_matches_the_command(retina, translator, tmp_path):
+    model, path = scanbridge.load(translator), min(vendor(retina, "Spectralis").glob("*/oct.mhd"))
+    choices = ("--domain", "spectralis", "--to", "cirrus", "--out", tmp_path)
+    run("translate", translator, path, *choices)
+    written = tmp_path / "spectralis_to_cirrus/images"
+    volume = model.translate(sitk.ReadImage(str(path)), "cirrus", "spectralis")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(volume).T, read_scan(min(written.glob("*.mhd"))).voxels)
+    with pytest.raises(scanbridge.UserError, match="Choose one"):
+        model.translate(path, domain="spectralis")
+
+    bscan = read_scan(path).voxels[..., 1].T
+    Image.fromarray(bscan).save(tmp_path / "b.png")
+    run("translate", "oct_cirrus_spectralis", tmp_path / "b.png", *choices[:-1], tmp_path / "pictures")
+    picture = scanbridge.load("oct_cirrus_spectralis").translate(bscan, domain="spectralis")
+    np.testing.assert_array_equal(picture, Image.open(tmp_path / "pictures/spectralis_to_cirrus/images/b.png"))
+
+
+def test_adapt_returns_a_model_whose_scores_are_the_runs(tmp_path):
+    source, target = blob_folder(tmp_path / "a"), blob_folder(tmp_path / "b", ct=True, seed=1)
+    model = scanbridge.adapt(source, target, tmp_path / "run", steps=16, overrides={"patch": 32, "rounds": 1})
+    assert model.domains == ["a", "b"]
+    stored = read(tmp_path / "run/metrics.json")["domains"]["b"]["after"]["summary"]
+    assert model.evaluate(target, "train")["summary"]["b"] == stored
