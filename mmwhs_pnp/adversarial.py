@@ -19,6 +19,7 @@ from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.errors import UserError
 from scanbridge.networks import place
+from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import kernels
 from scanbridge.training.trainer import Losses, StepTrainer
 
@@ -38,6 +39,7 @@ class AdversarialDamTrainer(StepTrainer):
         clip: the bound on the critics' convolution and linear weights, if any.
         lr_decay: a factor on the learning rates after each `lr_decay_every` joint steps.
         averaging: the share of the average that a joint step keeps. At 0 the result is the last DAM, as in the paper.
+        fooling_loss: the DAM's loss, from a critic's scores of the target.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class AdversarialDamTrainer(StepTrainer):
         lr_decay: float,
         lr_decay_every: int,
         averaging: float,
+        fooling_loss: Callable[[Tensor], Tensor] = dam_loss,
         **trainer_args: Any,
     ) -> None:
         self.averaged, self.route, self.source, self.target = network, route, source, target
@@ -71,7 +74,7 @@ class AdversarialDamTrainer(StepTrainer):
         self.all_critics = place(nn.ModuleDict(self.critics), trainer_args["device"])
         self.weights = {"feature": loss_scale, "mask": loss_scale * mask_ratio}
         self.critic_loss, self.clip, self.averaging = critic_loss, clip, averaging
-        self.warmup_steps, self.critic_updates = warmup_steps, critic_updates
+        self.warmup_steps, self.critic_updates, self.fooling_loss = warmup_steps, critic_updates, fooling_loss
         self.source_bank = ViewBank(lambda number: self._views(source, 0, number), batch_reuse)
         self.target_bank = ViewBank(lambda number: self._views(target, route, number), batch_reuse)
         self.banked_centres: dict[int, list[float]] = {}
@@ -99,7 +102,7 @@ class AdversarialDamTrainer(StepTrainer):
         losses = self._update_critics(source_views, target_views)
         if joint:
             losses |= self._update_dam(target_views)
-            self._update_average(joint_steps)
+            update_average(self.averaged.dam(self.route), self.dam, self.averaging, joint_steps)
             for schedule in self.schedules:
                 schedule.step()
         return losses
@@ -128,21 +131,13 @@ class AdversarialDamTrainer(StepTrainer):
     def _update_dam(self, target_views: Views) -> Losses:
         """Equation 6."""
         with self.autocast():
-            losses = {name: dam_loss(critic(target_views[name])) for name, critic in self.critics.items()}
+            losses = {name: self.fooling_loss(critic(target_views[name])) for name, critic in self.critics.items()}
         loss = self._weighted(losses)
         self.descend(self.dam_optimizer, loss)
         return {"dam": loss / self.weights["feature"]}
 
     def _weighted(self, losses: Losses) -> Tensor:
         return torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
-
-    @torch.no_grad()
-    def _update_average(self, joint_steps: int) -> None:
-        """Norm statistics are averaged too. Early on the memory is short, so that the start is soon forgotten."""
-        keep = min(self.averaging, (joint_steps - 1) / (joint_steps + 9))
-        averages = self.averaged.dam(self.route).state_dict()
-        for name, value in self.dam.state_dict().items():
-            averages[name].copy_(value.lerp(averages[name], keep) if value.is_floating_point() else value)
 
     def stateful(self) -> dict[str, Any]:
         return {

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from retouch_mdt.artefacts import artefacts
+from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, is_hounsfield
 
 ARTEFACT, ABOVE, TISSUE, BELOW = range(4)
 
@@ -16,6 +17,25 @@ def brightness_range(low: float, high: float, stored_as: np.dtype) -> tuple[floa
         return min(0.0, low), max(1.0, high)
     bits = max(8, int(high).bit_length())
     return min(0.0, low), float(min(2**bits - 1, np.iinfo(stored_as).max))
+
+
+def scaled_to_unit(voxels: np.ndarray, stored_as: np.dtype, is_oct: bool) -> tuple[np.ndarray, float, float]:
+    """A scan from 0 to 1, with the black and white that those stand for: OCT's bits, CT's soft tissue, or MR's own."""
+    black, white = float(voxels.min()), float(voxels.max())
+    if is_oct:
+        black, white = brightness_range(black, white, stored_as)
+    elif is_hounsfield(voxels):
+        black, white = SOFT_TISSUE_WINDOW
+    elif (top := float(np.percentile(voxels, 99.5))) > black:
+        white = top
+    scaled = np.subtract(voxels, np.float32(black), order="C")
+    scaled /= np.float32(white - black)
+    return scaled.clip(0, 1, out=scaled), black, white
+
+
+def body_regions(image: np.ndarray) -> np.ndarray:
+    """A CT or MR slice has only tissue, and the air around it."""
+    return np.where(ndimage.uniform_filter(image, 5) > 0.05, TISSUE, ABOVE).astype(np.uint8)
 
 
 def regions(bscan: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Translating whole scans, B-scan by B-scan."""
+"""Translating whole scans, slice by slice."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from retouch_mdt.artefacts import Mark, artefacts, filled, saturated_border
 from retouch_mdt.histograms import HistogramStep
-from retouch_mdt.network import MDTNet
+from retouch_mdt.translator import Translator
 from scanbridge.planning.plan import Plan
 from scanbridge.transforms.resample import planned_size
 
@@ -21,8 +21,8 @@ from scanbridge.transforms.resample import planned_size
 class TranslationInferer(Inferer):
     """One channel for each of the `routes` in the input's metadata, on the input's own grid.
 
-    The network works on the plan's grid. Only its change is resampled back, so finer detail is kept. Saturated borders
-    stay as they are, and the strokes of burned-in marks are filled from beside them.
+    The network works on the plan's grid. Only its change is resampled back, so finer detail is kept. In OCT, saturated
+    borders stay as they are, and the strokes of burned-in marks are filled from beside them.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -42,24 +42,26 @@ class TranslationInferer(Inferer):
     def _translate(
         self,
         bscan: np.ndarray,
-        network: MDTNet,
+        network: Translator,
         routes: Sequence[int],
         marks: Sequence[Mark],
         size: Sequence[int],
         device: torch.device,
     ) -> torch.Tensor:
-        clean = torch.from_numpy(filled(bscan, artefacts(bscan, marks)))[None, None]
+        is_oct = self.plan.geometry.plane == "bscan"
+        clean = torch.from_numpy(filled(bscan, artefacts(bscan, marks)) if is_oct else bscan)[None, None]
         planned = F.interpolate(clean, size, mode="bilinear", antialias=True)
         image = torch.from_numpy(self.histograms.to_common(planned.numpy())).to(device)
 
-        levels = network.encode(image)
-        translations = []
-        for route in routes:
-            # Seeded by the B-scan, so that its speckle is repeatable, yet differs from every other's.
-            generator = torch.Generator().manual_seed(zlib.crc32(bscan.tobytes()) + route)
-            transferred = network.transfer(levels, route, generator)
-            translations.append(network.decode(transferred, self.histograms.to_target(image, route)))
+        starts = {route: self.histograms.to_target(image, route) for route in routes}
+        # Seeded by the B-scan, so that its speckle is repeatable, yet differs from every other's.
+        generators = {route: torch.Generator().manual_seed(zlib.crc32(bscan.tobytes()) + route) for route in routes}
+        translations = network.translate(image, starts, generators)
 
         change = F.interpolate(torch.cat(translations).cpu() - planned, bscan.shape, mode="bicubic")
         result = (clean + change)[:, 0].clamp(0, 1)
-        return torch.where(torch.from_numpy(saturated_border(bscan)), torch.from_numpy(bscan), result)
+        return (
+            torch.where(torch.from_numpy(saturated_border(bscan)), torch.from_numpy(bscan), result)
+            if is_oct
+            else result
+        )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from retouch_mdt.translator import Translator
 
 Levels = list[Tensor]
 Noise = Tensor | torch.Generator | None  # white noise itself, or where to draw it from
@@ -45,7 +47,17 @@ class DenseTransfer(nn.Module):
         return features + self.merge(stack)  # type: ignore[no-any-return]
 
 
-class MDTNet(nn.Module):
+class FilterBank(nn.Conv2d):
+    """StyleBank's transfer module: a single convolution."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, 3, padding=1, bias=False)
+
+    def forward(self, features: Tensor, noise: Noise = None) -> Tensor:
+        return super().forward(features)
+
+
+class MDTNet(Translator):
     """Route 0 is the identity branch, f_d(f_e(I)). Route X is the transfer branch, f_d(t_X(f_e(I))).
 
     Images run from 0 to 1, and may have any size.
@@ -54,6 +66,7 @@ class MDTNet(nn.Module):
         targets: how many domains it translates to.
         channels: the encoder's width at each level. Each level halves the resolution and has its own transfer module.
         dense_layers, growth, noise: see `DenseTransfer`.
+        dense, adds_residual: False gives the ablations MDT-Net_S, with a `FilterBank`, and MDT-Net_D.
     """
 
     def __init__(
@@ -65,13 +78,18 @@ class MDTNet(nn.Module):
         dense_layers: int = 4,
         growth: Sequence[int] = (16, 32, 32, 64),
         noise: bool = False,
+        dense: bool = True,
+        adds_residual: bool = True,
     ) -> None:
         super().__init__()
-        self.noise_channels = len(channels) * noise
+        self.noise_channels, self.adds_residual = len(channels) * noise * dense, adds_residual
         self.encoder = nn.ModuleList([convolution(in_channels, channels[0], 5)])
         self.encoder.extend(convolution(fine, coarse, stride=2) for fine, coarse in pairwise(channels))
         self.transfers = nn.ModuleList(
-            nn.ModuleList(DenseTransfer(c, dense_layers, g, noise) for c, g in zip(channels, growth, strict=True))
+            nn.ModuleList(
+                DenseTransfer(c, dense_layers, g, noise) if dense else FilterBank(c)
+                for c, g in zip(channels, growth, strict=True)
+            )
             for _ in range(targets)
         )
         self.narrow = nn.ModuleList(convolution(coarse, fine, 1) for fine, coarse in pairwise(channels))
@@ -102,7 +120,13 @@ class MDTNet(nn.Module):
         for level in reversed(range(len(self.decoder))):
             upsampled = F.interpolate(self.narrow[level](x), levels[level].shape[2:], mode="bilinear")
             x = self.decoder[level](upsampled + levels[level])
-        return image + self.residual(x) / 4  # type: ignore[no-any-return]
+        return (image if self.adds_residual else 0) + self.residual(x) / 4  # type: ignore[no-any-return]
+
+    def translate(
+        self, image: Tensor, starts: Mapping[int, Tensor], generators: Mapping[int, torch.Generator]
+    ) -> list[Tensor]:
+        levels = self.encode(image)
+        return [self.decode(self.transfer(levels, route, generators[route]), start) for route, start in starts.items()]
 
     def forward(self, image: Tensor, route: int = 0, noise: Noise = None) -> Tensor:
         return self.decode(self.transfer(self.encode(image), route, noise), image)

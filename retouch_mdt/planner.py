@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import nibabel as nib
 import numpy as np
 from monai.utils import ensure_tuple_rep
 
 from retouch_mdt.artefacts import artefacts, filled, find_marks
-from retouch_mdt.bscans import brightness_range, vendor_look
+from retouch_mdt.bscans import scaled_to_unit, vendor_look
 from retouch_mdt.histograms import mean_histogram
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.splits import patients_of
@@ -20,11 +20,11 @@ from scanbridge.data.study import Item, Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
 from scanbridge.networks import check_patch, plan_network
-from scanbridge.planning.appearance import summarise
-from scanbridge.planning.geometry import bscan_geometry
+from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
+from scanbridge.planning.geometry import bscan_geometry, choose_plane, plan_geometry
 from scanbridge.planning.plan import DomainPlan, Geometry, Plan
 from scanbridge.planning.planner import Planner
-from scanbridge.planning.survey import survey_scan
+from scanbridge.planning.survey import ScanSurvey, survey_scan
 
 SAMPLED_CASES = 48  # of each domain
 
@@ -43,34 +43,56 @@ class TranslatorPlanner(Planner):
 
     Attributes:
         histogram_step: whether to store each domain's histogram, which turns on `HistogramStep`.
+        both_ways: give every domain a route, for a method that also translates back.
+        network_args: go on top of the network's size.
+        patches: for `bscan` and for `volume` data, where no `patch` is given.
     """
 
     histogram_step: bool = True
     between_sources: bool = True
+    both_ways: bool = False
+    network_args: Mapping[str, Any] = field(default_factory=dict)
+    patches: Mapping[str, Any] = field(default_factory=dict)
 
     def make(self) -> Plan:
         study = self.study
         several = self.between_sources and len(study.sources) > 1
-        destinations = [d for d in study.domains if d in study.targets or several]
+        destinations = [d for d in study.domains if d in study.targets or several or self.both_ways]
         if not destinations or len(study.domains) < 2:
             raise UserError("A translator needs two domains. Give a --target, or several --source folders.")
-        cases = {domain.name: spread_over(study.training_cases(domain), SAMPLED_CASES) for domain in study.domains}
-        surveys = [[survey_scan(case, is_oct=True) for case in cases[domain.name]] for domain in study.domains]
-        for domain, scans in zip(study.domains, surveys, strict=True):
-            if any(scan.hounsfield for scan in scans):
-                raise UserError(f"{domain.folder}: holds CT, and translators are for OCT. Use adapt --method pnp.")
-        geometry = bscan_geometry(surveys, ensure_tuple_rep(self.patch, 2), shrink=False)
+        cases = [spread_over(study.training_cases(domain), SAMPLED_CASES) for domain in study.domains]
+        surveys = self._surveys(cases)
+        is_oct = surveys[0][0].is_bscans
+        patch = ensure_tuple_rep(self.patch or self.patches["bscan" if is_oct else "volume"], 2)
+        if is_oct:
+            geometry = bscan_geometry(surveys, patch, shrink=False)
+        else:
+            geometry = plan_geometry(surveys, choose_plane(surveys), patch).model_copy(update={"adjacent_slices": 1})
         routes = {domain.name: route for route, domain in enumerate(destinations, start=1)}
+        network = plan_network(self.network_name, self.size, translator=True)
         plan = Plan(
             bundle=self.bundle,
-            network=plan_network(self.network_name, self.size, translator=True),
+            network=network.model_copy(update={"args": network.args | dict(self.network_args)}),
             geometry=geometry,
-            domains=[self._plan_domain(d, routes.get(d.name, 0), cases[d.name], geometry) for d in study.domains],
+            domains=[
+                self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry)
+                for domain, sample, scans in zip(study.domains, cases, surveys, strict=True)
+            ],
             labels=[],
         )
         plan = plan.overridden_by(Path(self.overrides)) if self.overrides else plan
         check_patch(plan)
         return plan
+
+    def _surveys(self, cases: Sequence[Sequence[Case]]) -> list[list[ScanSurvey]]:
+        """Scans count as CT or MR only where their values or voxel sizes say so."""
+        if not any(domain.is_oct for domain in self.study.domains) and self._overridden_plane() != "bscan":
+            surveys = [[survey_scan(case) for case in sample] for sample in cases]
+            scans = [scan for domain in surveys for scan in domain]
+            has_size = any(scan.hounsfield or (scan.spacing != 1).sum() > 1 for scan in scans)
+            if has_size and not any(scan.is_bscans for scan in scans):
+                return surveys
+        return [[survey_scan(case, is_oct=True) for case in sample] for sample in cases]
 
     def continuing(self, plan: Plan) -> Plan:
         """A trained translator has modules for its own domains, and keeps those."""
@@ -79,28 +101,34 @@ class TranslatorPlanner(Planner):
             raise UserError(f"--from: that translator has the domains {', '.join(known)}. Give those, or drop --from.")
         return plan
 
-    def _plan_domain(self, domain: Domain, route: int, cases: Sequence[Case], geometry: Geometry) -> DomainPlan:
-        bscans = [_middle_bscan(case, geometry) for case in cases]
-        # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
-        marks = find_marks(list(dict(zip(patients_of(cases).values(), bscans, strict=True)).values()))
-        histogram = mean_histogram(filled(bscan, artefacts(bscan, marks)) for bscan in bscans)
+    def _plan_domain(
+        self, domain: Domain, route: int, cases: Sequence[Case], scans: Sequence[ScanSurvey], geometry: Geometry
+    ) -> DomainPlan:
+        slices, marks = [_middle_slice(case, geometry) for case in cases], []
+        looks, is_oct = [scan.appearance for scan in scans], geometry.plane == "bscan"
+        if is_oct:
+            # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
+            marks = find_marks(list(dict(zip(patients_of(cases).values(), slices, strict=True)).values()))
+            looks = [vendor_look(bscan[None]) for bscan in slices]
+            slices = [filled(bscan, artefacts(bscan, marks)) for bscan in slices]
+        hounsfield = scans[0].hounsfield and not is_oct
         return DomainPlan(
             name=domain.name,
             role="source" if domain in self.study.sources else "target",
             route=route,
-            hounsfield=False,
-            window=None,
-            appearance=summarise([vendor_look(bscan[None]) for bscan in bscans]),
+            hounsfield=hounsfield,
+            window=SOFT_TISSUE_WINDOW if hounsfield else None,
+            appearance=summarise(looks),
             marks=marks,
-            histogram=histogram.round(5).tolist() if self.histogram_step else None,
+            histogram=mean_histogram(slices).round(5).tolist() if self.histogram_step else None,
         )
 
 
-def _middle_bscan(case: Case, geometry: Geometry) -> np.ndarray:
+def _middle_slice(case: Case, geometry: Geometry) -> np.ndarray:
     scan = read_image(case.image)
     volume = nib.orientations.apply_orientation(scan.voxels, geometry.turn(scan.affine))
-    black, white = brightness_range(float(volume.min()), float(volume.max()), np.dtype(scan.stored_as))
-    return np.asarray((volume[len(volume) // 2] - black) / (white - black))
+    scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.plane == "bscan")
+    return np.array(scaled[len(volume) // 2])
 
 
 def source_items(study: Study, plan: Plan) -> list[Item]:

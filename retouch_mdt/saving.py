@@ -96,9 +96,13 @@ class SaveTranslationsd(SaveImaged):
         ]
         if not same_labels or read_kind(folder)["translated"] not in (None, (data["domain"], target)):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
-        about = {"modality": {"0": "OCT"}, "translated_from": data["domain"], "translated_to": target}
+        about = {"translated_from": data["domain"], "translated_to": target}
+        about |= {"modality": {"0": "OCT"}} if data["image"].meta["is_oct"] else {}
         origin = {"part": data.get("part", "train"), "original": content_digest(source)}
-        origins = read_origins(folder) | {data["case"]: origin}
+        origins = read_origins(folder)
+        if paths[0].exists() and origins.get(data["case"], origin)["original"] != origin["original"]:
+            raise UserError(f"{paths[0]}: is made from another scan than {source}. Remove it, or choose another --out.")
+        origins[data["case"]] = origin
         with recorded(folder, folder / TABLE) as scratch:
             write_label_table(scratch.parent, own or known, **about, origins=origins)
         if "folder" in data and is_phantom(data["folder"]):

@@ -12,7 +12,7 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from retouch_mdt.artefacts import artefacts, filled
-from retouch_mdt.bscans import ARTEFACT, brightness_range, regions, vendor_look
+from retouch_mdt.bscans import ARTEFACT, body_regions, regions, scaled_to_unit, vendor_look
 from retouch_mdt.histograms import HistogramStep
 from scanbridge.errors import UserError
 from scanbridge.io.scan import Scan
@@ -21,14 +21,16 @@ from scanbridge.planning.plan import DomainPlan, Plan
 
 
 class ScaleToUnitd(Transform):
-    """Scale `image` from its file's black and white to 0 and 1, and note those in its metadata."""
+    """Scale `image` from its black and white to 0 and 1, and note those in its metadata. Without a plan it is OCT."""
+
+    def __init__(self, plan: Plan | None = None) -> None:
+        self.is_oct = plan is None or plan.geometry.plane == "bscan"
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        voxels = image.as_tensor()
-        black, white = brightness_range(voxels.min().item(), voxels.max().item(), np.dtype(image.meta["stored_as"]))
-        scaled = (voxels - black).div_(white - black).contiguous()
-        return {**data, "image": MetaTensor(scaled, meta=image.meta | {"black": black, "white": white})}
+        scaled, black, white = scaled_to_unit(image.numpy()[0], np.dtype(image.meta["stored_as"]), self.is_oct)
+        meta = image.meta | {"black": black, "white": white, "is_oct": self.is_oct}
+        return {**data, "image": MetaTensor(torch.from_numpy(scaled)[None], meta=meta)}
 
 
 class RouteTranslationd(Transform):
@@ -56,7 +58,7 @@ class RouteTranslationd(Transform):
         image, plan = data["image"], self.plan
         path = image.meta["filename_or_obj"]
         name = plan.chosen(self.domain) or plan.chosen(data.get("domain"))
-        source = plan.domain(name) if name else self._recognise(image.as_tensor()[0].numpy(), path)
+        source = plan.domain(name) if name else self._recognise(image)
         if source not in plan.sources:
             raise UserError(f"{path}: is {source.name!r}, which the model only translates to. Give it another's scans.")
         wanted = self._targets(data.get("to")) or self.to or plan.domains
@@ -66,10 +68,13 @@ class RouteTranslationd(Transform):
         image.meta |= {"source": plan.domains.index(source), "routes": [target.route for target in targets]}
         return {**data, "domain": source.name, "recognised": name is None, "targets": [t.name for t in targets]}
 
-    def _recognise(self, volume: np.ndarray, path: object) -> DomainPlan:
+    def _recognise(self, image: MetaTensor) -> DomainPlan:
         # Each has a folder of its own, so all are rivals even where they share a route.
         rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.domains)]
-        return self.plan.domain(recognise(volume, rivals, path, vendor_look).name)
+        volume, meta = image.numpy()[0], image.meta
+        if meta["is_oct"]:
+            return self.plan.domain(recognise(volume, rivals, meta["filename_or_obj"], vendor_look).name)
+        return self.plan.domain(recognise(stored_values(volume, meta), rivals, meta["filename_or_obj"]).name)
 
 
 def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarray:
@@ -83,13 +88,18 @@ def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarra
 
 
 class RestoreTranslationsd(Transform):
-    """Set `translations`: by target, a `Scan` with the input's grid, range and data type.
+    """Set `translations`: by target, a `Scan` on the input's grid.
 
+    OCT keeps its range and data type. CT is in Hounsfield units within its window, and MR runs from 0 to 1000.
     `pred` becomes the first of them in bytes, since that is all that MONAI Label's clients show.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.geometry = plan.geometry
+        self.plan, self.geometry = plan, plan.geometry
+
+    def _scale(self, target: str, meta: Mapping[str, Any]) -> Mapping[str, Any]:
+        black, white = self.plan.domain(target).window or (0, 1000)
+        return meta if meta["is_oct"] else {"black": black, "white": white, "stored_as": "int16"}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         meta, volumes = data["image"].meta, np.asarray(data["pred"].cpu())
@@ -99,10 +109,13 @@ class RestoreTranslationsd(Transform):
         def restored(volume: np.ndarray, scale: Mapping[str, Any]) -> np.ndarray:
             return np.asarray(nib.orientations.apply_orientation(stored_values(volume, scale), back))
 
-        scans = [Scan(restored(volume, meta), affine) for volume in volumes]
+        scans = {
+            target: Scan(restored(volume, self._scale(target, meta)), affine)
+            for target, volume in zip(data["targets"], volumes, strict=True)
+        }
         shown = restored(volumes[0], {"black": 0, "white": 255, "stored_as": "uint8"}).copy(order="K")
         pred = MetaTensor(shown[None], meta=meta | {"affine": torch.from_numpy(affine)})
-        return {**data, "pred": pred, "translations": dict(zip(data["targets"], scans, strict=True))}
+        return {**data, "pred": pred, "translations": scans}
 
 
 class MaskArtefactsd(Transform):
@@ -116,6 +129,9 @@ class MaskArtefactsd(Transform):
         volume = image.as_tensor()[0].numpy().copy()
         label = np.empty(volume.shape, dtype=np.uint8)
         for index, bscan in enumerate(volume):
+            if not image.meta["is_oct"]:
+                label[index] = body_regions(bscan)
+                continue
             mask = artefacts(bscan, marks)
             volume[index] = filled(bscan, mask)
             label[index] = np.where(mask, ARTEFACT, regions(volume[index]))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pickle
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -47,28 +48,16 @@ def read_weights(path: Path, prefix: str = "") -> dict[str, Tensor]:
         raise UserError(f"{path}: damaged, or not a file of weights. Download it again.") from error
 
 
-class VGGFeatures(nn.Module):
-    """Activations of VGG-16 or VGG-19 by name, such as `relu4_1`. There is no way to build it without weights.
+class VGGLayers(nn.Module):
+    """Frozen 3×3 convolutions in VGG's arrangement, whose activations have names such as `relu4_1`."""
 
-    Args:
-        source: a Hugging Face repository, or a file with torchvision's or timm's weight names.
-    """
+    name = "VGG"
 
-    def __init__(self, source: PathLike = VGG16) -> None:
+    def __init__(self, widths: Mapping[str, int], device: str | None = None) -> None:
         super().__init__()
-        self.name = str(source) if not Path(source).is_file() else Path(source).name
-        weights = read_weights(weights_file(source, "vgg"), "features.")
-        indices = sorted({int(name.split(".")[1]) for name in weights})
-        if len(indices) not in CONVOLUTIONS_BY_BLOCK:
-            raise UserError(f"{source}: does not hold a plain VGG-16 or VGG-19. Give torchvision's or timm's weights.")
-        blocks = enumerate(CONVOLUTIONS_BY_BLOCK[len(indices)], start=1)
-        names = [f"relu{block}_{number}" for block, count in blocks for number in range(1, count + 1)]
-        self.layers = nn.ModuleDict()
-        for name, index in zip(names, indices, strict=True):
-            state = {part: weights[f"features.{index}.{part}"] for part in ("weight", "bias")}
-            self.layers[name] = nn.Conv2d(state["weight"].shape[1], len(state["bias"]), 3, padding=1, device="meta")
-            self.layers[name].load_state_dict(state, assign=True)
-        self.requires_grad_(False)
+        pairs = pairwise([3, *widths.values()])
+        layers = (nn.Conv2d(first, last, 3, padding=1, device=device) for first, last in pairs)
+        self.layers = nn.ModuleDict(dict(zip(widths, layers, strict=True))).requires_grad_(False)
 
     def forward(self, image: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
         """`image` is grey, from 0 to 1. Layers after the last wanted one are not run."""
@@ -85,3 +74,29 @@ class VGGFeatures(nn.Module):
             if name in wanted:
                 features[name] = x
         return features
+
+
+def layer_names(counts: Sequence[int]) -> list[str]:
+    """From the number of convolutions in each block."""
+    return [f"relu{block}_{number}" for block, count in enumerate(counts, start=1) for number in range(1, count + 1)]
+
+
+class VGGFeatures(VGGLayers):
+    """A pretrained VGG-16 or VGG-19. There is no way to build it without weights.
+
+    Args:
+        source: a Hugging Face repository, or a file with torchvision's or timm's weight names.
+    """
+
+    def __init__(self, source: PathLike = VGG16) -> None:
+        weights = read_weights(weights_file(source, "vgg"), "features.")
+        indices = sorted({int(name.split(".")[1]) for name in weights})
+        if len(indices) not in CONVOLUTIONS_BY_BLOCK:
+            raise UserError(f"{source}: does not hold a plain VGG-16 or VGG-19. Give torchvision's or timm's weights.")
+        names = dict(zip(layer_names(CONVOLUTIONS_BY_BLOCK[len(indices)]), indices, strict=True))
+        super().__init__({name: len(weights[f"features.{index}.bias"]) for name, index in names.items()}, "meta")
+        for name, index in names.items():
+            state = {part: weights[f"features.{index}.{part}"] for part in ("weight", "bias")}
+            self.layers[name].load_state_dict(state, assign=True)
+        self.name = str(source) if not Path(source).is_file() else Path(source).name
+        self.requires_grad_(False)

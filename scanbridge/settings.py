@@ -7,6 +7,8 @@ from types import FunctionType
 from typing import Any
 
 import torch
+from monai.transforms import Transform
+from torch.nn.modules.loss import _Loss
 
 
 def described(setting: Any) -> Any:
@@ -21,10 +23,8 @@ def described(setting: Any) -> Any:
         return described([setting.func, setting.keywords])
     if isinstance(setting, type | FunctionType):
         return setting.__qualname__
-    attributes = setting.defaults if isinstance(setting, torch.optim.Optimizer) else vars(setting)
-    plain = {
-        name: value
-        for name, value in attributes.items()
-        if not name.startswith("_") and isinstance(value, bool | int | float | str | list | tuple)
-    }
+    attributes = setting.defaults if isinstance(setting, torch.optim.Optimizer) else getattr(setting, "__dict__", {})
+    nested = dict(setting.named_children()) if isinstance(setting, torch.nn.Module) else {}
+    kept = bool | int | float | str | list | tuple | Transform | _Loss  # MONAI keeps its settings in nested ones
+    plain = {name: v for name, v in (attributes | nested).items() if not name.startswith("_") and isinstance(v, kept)}
     return [type(setting).__name__, described(plain)]

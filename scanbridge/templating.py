@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 
-def _markdown(text: object) -> str:
+def markdown(text: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(str(text).split()))
 
 
@@ -22,5 +22,5 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["markdown"] = _markdown
+    environment.filters["markdown"] = markdown
     return environment.get_template(template).render(**values)

@@ -40,7 +40,6 @@ def check(options: Namespace) -> None:
 
 def train(options: Namespace) -> None:
     given = {name: value for name, value in vars(options).items() if name in REQUEST_OPTIONS}
-    given.setdefault("method", "supervised")
     targets = getattr(options, "target", None) or ()
     _run(Request(sources=options.source, targets=targets, overrides=dict(options.set), **given), options.started)
 

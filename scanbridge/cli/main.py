@@ -20,7 +20,7 @@ class _Console(logging.Handler):
         print(self.format(record), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout, flush=True)
 
 
-def _set_up_logging() -> None:
+def set_up_logging() -> None:
     ours = logging.getLogger("scanbridge")
     ours.handlers, ours.propagate = [_Console()], False
     ours.setLevel(logging.INFO)
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from scanbridge.cli.commands import COMMANDS
 
-        _set_up_logging()
+        set_up_logging()
         COMMANDS[options.command](options)
     except KeyboardInterrupt:
         print("\nStopped. The same command resumes a run from its last checkpoint.", file=sys.stderr)

@@ -29,7 +29,7 @@ def _number(kind: Callable[[str], float], above: float, below: float = math.inf)
     return number
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     """`ID=VALUE`, where the value is JSON, or else plain text."""
     name, equals, value = text.partition("=")
     if not equals:
@@ -54,9 +54,7 @@ def _add_list(parser: argparse.ArgumentParser, option: str, metavar: str, text: 
 
 
 def _add_set(parser: argparse.ArgumentParser, text: str) -> None:
-    parser.add_argument(
-        "--set", type=_assignment, nargs="+", action="extend", default=[], metavar="ID=VALUE", help=text
-    )
+    parser.add_argument("--set", type=assignment, nargs="+", action="extend", default=[], metavar="ID=VALUE", help=text)
 
 
 def _add_budget(parser: argparse.ArgumentParser, default: str) -> None:
@@ -103,18 +101,23 @@ def build_parser() -> Parser:
         "--sheet", type=Path, metavar="PNG", help="draw the scans as the network will see them; give the source first"
     )
 
-    _add_training(command("train", "train on labelled scans"))
+    train = command("train", "train on labelled scans")
+    _add_training(train)
+    train.add_argument("--method", default="supervised", help="supervised (default), or cascade: locate, then segment")
 
     adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
     _add_training(adapt)
     _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
-    adapt.add_argument("--method", default="bridge", help="bridge (default), appearance, pnp, mdt, adabn or none")
+    methods = "bridge (default), appearance, pnp, adabn, dann, adda, none, or any method of train-translator"
+    adapt.add_argument("--method", default="bridge", help=methods)
     adapt.add_argument("--baseline", metavar="MODEL", help="the report's model before adaptation")
 
-    translator = command("train-translator", "learn to give OCT scans another vendor's look; needs no labels")
+    translator = command("train-translator", "learn to give scans another scanner's look; needs no labels")
     _add_training(translator, labelled=False)
     _add_list(translator, "--target", "DATA", "looks to learn; with several sources, theirs are learned too")
-    translator.add_argument("--method", default="mdt", help="mdt (default)")
+    translator.add_argument(
+        "--method", default="mdt", help="mdt (default), cyclegan, stargan2, adain, stylebank or histogram"
+    )
 
     segment = command("segment", "write a mask for each scan, with a preview, volumes and a confidence")
     segment.add_argument("--uncertainty", action="store_true", help="also write a map of where each mask is unsure")

@@ -55,8 +55,9 @@ class Findings:
         """Log the doubts, and raise the problems."""
         for doubt in _listed(self.doubts):
             logger.warning("warning: %s", doubt)
-        if count := len(self.problems):
-            raise UserError("\n  ".join([f"{count} problem{'s' * (count > 1)} found:", *_listed(self.problems)]))
+        problems = list(dict.fromkeys(self.problems))
+        if count := len(problems):
+            raise UserError("\n  ".join([f"{count} problem{'s' * (count > 1)} found:", *_listed(problems)]))
 
 
 def _listed(lines: Sequence[str]) -> list[str]:
@@ -107,7 +108,7 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
     findings = Findings()
     for domain in domains:
         with ThreadPoolExecutor(READERS) as pool:
-            fields = _own_fields(domain) if domain in labelled else None
+            fields = _own_fields(domain, findings) if domain in labelled else None
             for one in pool.map(_read, domain.cases, [fields] * len(domain.cases)):
                 findings.seen |= one.seen
                 findings.problems += one.problems
@@ -121,10 +122,12 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
     return findings
 
 
-def _own_fields(domain: Domain) -> dict[str, object]:
-    with suppress(UserError):  # a damaged label is named when it is read
+def _own_fields(domain: Domain, findings: Findings) -> dict[str, object]:
+    try:
         return label_fields(domain, table_of(domain)[:MOST_STRUCTURES])
-    return {"channels": {}, "declared": False}
+    except UserError as error:
+        findings.problems.append(str(error))
+        return {"channels": {}, "declared": False}
 
 
 def _read(case: Case, fields: dict[str, object] | None) -> Findings:
@@ -148,7 +151,7 @@ def _read(case: Case, fields: dict[str, object] | None) -> Findings:
         orientation = "".join(nib.aff2axcodes(image.affine))
         size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
         findings.seen[case] = Seen(size, orientation, is_hounsfield(image.voxels), digest.hexdigest(), values)
-        findings.doubts += [f"{case.image}: {image.doubt}. Look at it with check --sheet."] * bool(image.doubt)
+        findings.doubts += [f"{case.image}: {image.doubt}"] * bool(image.doubt)
     return findings
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,8 @@ def read_kind(folder: Path) -> dict[str, Any]:
     if isinstance(modality, dict) and len(modality) > 1:
         raise UserError(f"{folder / TABLE}: has {len(modality)} channels a case. Make a folder that has one of them.")
     pair = content.get("translated_from"), content.get("translated_to")
-    return {"is_oct": "OCT" in str(modality).upper(), "translated": pair if all(pair) else None}
+    is_oct = bool(re.search("(?<!MICR)(?<!NAN)OCT", str(modality).upper()))  # microCT is none
+    return {"is_oct": is_oct, "translated": pair if all(pair) else None}
 
 
 def read_origins(folder: Path) -> dict[str, dict[str, Any]]:

@@ -12,8 +12,8 @@ from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.label_table import read_kind, read_label_table, read_origins
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
-from scanbridge.io.dicom import series_of
-from scanbridge.io.formats import SUFFIXES, is_dicom, is_scan, scans_in, stem_of, visible_entries
+from scanbridge.io.dicom import one_file_a_series
+from scanbridge.io.formats import SUFFIXES, is_dicom_file, is_scan, scans_in, stem_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None
 
@@ -66,18 +66,13 @@ def find_inputs(arguments: DataArgument) -> list[Case]:
 
 def input_domains(arguments: DataArgument) -> list[Domain]:
     """INPUT arguments with what their layouts tell: a name, and labels."""
-    domains, series = [], set()
-    for argument in as_list(arguments):
-        path = Path(argument).expanduser().absolute()
+    domains = []
+    for path in one_file_a_series(Path(argument).expanduser().absolute() for argument in as_list(arguments)):
         if path.is_dir() and not is_scan(path) and not (path / RETOUCH_IMAGE).is_file():
             domains += _domains_in(path)
             continue
         if not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
-        if path.is_file() and is_dicom(path):  # a shell's *.dcm names one series many times
-            if (own := series_of(path)) in series:
-                continue
-            series.add(own)
         scan = path / RETOUCH_IMAGE if (path / RETOUCH_IMAGE).is_file() else path
         case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), scan)
         domains.append(Domain("", path.parent, "scan", (case,), RETOUCH_STRUCTURES if case.label else ()))
@@ -94,7 +89,7 @@ def case_name(path: Path) -> str:
 def _scans_of_input(folder: Path) -> list[Path]:
     if is_scan(folder) and folder.is_dir():
         return [folder]
-    scans = scans_in(folder)
+    scans = scans_in(folder) + one_file_a_series(filter(is_dicom_file, visible_entries(folder)))
     return [scan for scan in scans if not (match := MMWHS_FILE.fullmatch(stem_of(scan))) or match["kind"] == "image"]
 
 

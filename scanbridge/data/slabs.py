@@ -81,6 +81,7 @@ class SlabSampler:
         middle, *centre = self._position(volume, box, random)
 
         reach = self.geometry.adjacent_slices // 2
+        middle = reach if len(image) == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
         slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
         slab = {"image": self._cut(image, slices, box, centre, volume.air)}
         if label is not None:

@@ -27,8 +27,11 @@ def table_of(domain: Domain) -> tuple[Structure, ...]:
     if domain.structures:
         return domain.structures
     found: dict[str, Structure] = {}
-    for case in domain.cases:
-        for value, name in segment_names(case.label).items() if case.label else ():
+    names = {case.label: segment_names(case.label) for case in domain.cases if case.label}
+    for label, own in names.items():
+        if not own and any(names.values()):
+            raise UserError(f"{label}: does not name its values, as other labels do. Name them in a dataset.json.")
+        for value, name in own.items():
             taken = {structure.values[0] for structure in found.values()}
             found.setdefault(structure_key(name), Structure(name, (max(taken) + 1 if value in taken else value,)))
     return tuple(sorted(found.values(), key=lambda structure: structure.values))

@@ -55,8 +55,6 @@ class AnnounceResults:
             saved = f" -> {item['saved_to']}" if "saved_to" in item else ""
             confidence = f", confidence {item['confidence']:.2f}" if "confidence" in item else ""
             logger.info("%s: %s %s%s%s", item["case"], how, item["domain"], confidence, saved)
-            if doubt := item["image"].meta.get("doubt"):
-                logger.warning("warning: %s %s. Check left and right.", item["case"], doubt)
             if item.get("unfamiliar"):
                 logger.warning(
                     "warning: %s is unlike the scans that this model knows. Distrust its mask.", item["case"]

@@ -10,8 +10,9 @@ import numpy as np
 from ignite.engine import Engine, Events
 
 from scanbridge.data.study import Item
-from scanbridge.files import PathLike, check_format, read_json, write_csv, write_json
-from scanbridge.io.formats import is_picture
+from scanbridge.errors import UserError
+from scanbridge.files import PathLike, check_format, digest, read_json, write_csv, write_json
+from scanbridge.io.formats import content_digest, is_picture
 from scanbridge.io.outputs import recorded, remove_outdated, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
@@ -55,6 +56,13 @@ class ReviewFiles:
         paths += [self._map_path(item["case"], item["image"]) for item in self.items if self.uncertainty]
         require_writable(self.folder, [*self.tables, *paths], [item["image"] for item in self.items])
         self.cases = {case["case"]: case for case in read_review(self.folder)}
+        for item in self.items:
+            earlier, mask = self.cases.get(item["case"], {}), output_path(self.folder, item["case"], item["image"])
+            if "scan" in earlier and mask.exists() and not {*earlier["scan"]} & {*_identity(item["image"])}:
+                raise UserError(
+                    f"{mask}: is the mask of another scan with the name of {item['image']}. "
+                    "Rename the scan, or choose another --out."
+                )
 
     def _add(self, engine: Engine) -> None:
         item = engine.state.output
@@ -64,6 +72,7 @@ class ReviewFiles:
         mask = Scan(item["pred"].as_tensor()[0].numpy(), item["pred"].affine.numpy())
         volumes = volumes_of(mask, self.plan)
         self.cases[case] = {key: item[key] for key in ("case", "domain", "confidence", "unfamiliar")} | {"ml": volumes}
+        self.cases[case]["scan"] = _identity(source)
         if self.previews:
             self._write_preview(case, source, item["scan"], mask, item["domain"])
         else:
@@ -88,12 +97,17 @@ class ReviewFiles:
         with recorded(self.folder, self.tables[0]) as scratch:
             write_json(scratch, {"format_version": FORMAT_VERSION, "cases": cases})
         rows = [
-            {key: value for key, value in case.items() if key != "ml"}
+            {key: value for key, value in case.items() if key not in ("ml", "scan")}
             | {f"{label.name} (ml)": case["ml"].get(label.name) for label in self.plan.labels}
             for case in cases
         ]
         with recorded(self.folder, self.tables[1]) as scratch:
             write_csv(scratch, rows)
+
+
+def _identity(scan: Path) -> list[str]:
+    """Hashes of its place and of its content. A scan that was moved, or exported again, keeps one of them."""
+    return [digest(str(scan.resolve())), content_digest(scan)]
 
 
 def volumes_of(mask: Scan, plan: Plan) -> dict[str, float | None]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import struct
 import warnings
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import SimpleITK as sitk
 from pydicom.uid import UID
 
 from scanbridge.errors import UserError, reading
-from scanbridge.io.formats import is_dicom_file, visible_entries
+from scanbridge.io.formats import dicom_files, is_dicom, visible_entries
 from scanbridge.io.scan import LPS_TO_RAS, Scan, as_volume, check_size, from_itk
 from scanbridge.io.stacks import regular_volume
 
@@ -32,9 +34,19 @@ def _header(file: Path) -> Header:
         return header
 
 
-def series_of(file: Path) -> tuple[Path, str]:
-    """What the files of one series have in common."""
-    return file.parent, str(_header(file).get("SeriesInstanceUID"))
+def one_file_a_series(paths: Iterable[Path]) -> list[Path]:
+    """Without further files of the same series, which a shell's `*.dcm` lists. Other paths stay."""
+    first: dict[object, Path] = {}
+    for index, path in enumerate(paths):
+        key: object = index
+        with suppress(UserError):  # a damaged file is named when it is read
+            key = (path.parent, _uid(path)) if path.is_file() and is_dicom(path) else index
+        first.setdefault(key, path)
+    return list(first.values())
+
+
+def _uid(file: Path) -> str:
+    return str(_header(file).get("SeriesInstanceUID"))
 
 
 def _frames(headers: dict[Path, Header]) -> int:
@@ -43,9 +55,13 @@ def _frames(headers: dict[Path, Header]) -> int:
 
 def _series(path: Path) -> dict[Path, Header]:
     """The images of a folder's one volume, or of the series that a file belongs to."""
-    wanted = None if path.is_dir() else series_of(path)[1]
+    wanted = None if path.is_dir() else _uid(path)
     found: dict[str, dict[Path, Header]] = defaultdict(dict)
-    for file in filter(is_dicom_file, visible_entries(path if path.is_dir() else path.parent)):
+    files = list(dicom_files(path if path.is_dir() else path.parent))
+    for entry in (entry for folder in {file.parent for file in files} for entry in visible_entries(folder)):
+        if entry.is_file() and not entry.stat().st_size and not entry.suffix[1:].isalpha():  # named like a slice
+            raise UserError(f"{entry}: damaged or cut short (it is empty). Copy the series again, or remove the file.")
+    for file in files:
         header = _header(file)
         is_image = "Rows" in header and header.get("Modality") not in ("SEG", "RTDOSE")
         if is_image and wanted in (None, uid := str(header.get("SeriesInstanceUID"))):
@@ -54,7 +70,9 @@ def _series(path: Path) -> dict[Path, Header]:
     if not volumes:
         raise UserError(f"{path}: holds no DICOM images. Give the folder of a series.")
     if len(volumes) > 1:
-        listed = ", ".join(f"{next(iter(series)).name} ({_frames(series)} slices)" for series in volumes[:8])
+        listed = ", ".join(
+            f"{next(iter(series)).relative_to(path)} ({_frames(series)} slices)" for series in volumes[:8]
+        )
         raise UserError(
             f"{path}: holds {len(volumes)} DICOM series. Put each in a folder of its own, "
             f"or give one file of the series to segment: {listed}."

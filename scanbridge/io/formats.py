@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
@@ -16,6 +17,7 @@ DETACHED = (".mhd", ".nhdr")  # headers, whose voxels lie in another file
 JPEG = (".jpg", ".jpeg")
 PICTURES = (".png", ".tif", ".tiff", ".bmp", *JPEG)
 SUFFIXES = NIFTI + ITK_VOLUMES + PICTURES
+DEEPEST_SERIES = 3  # folders below a case's own
 
 
 def suffix_of(path: Path) -> str:
@@ -52,17 +54,24 @@ def is_scan(path: Path) -> bool:
     if not path.is_dir():
         return bool(suffix_of(path))
     entries = visible_entries(path)
-    others = sum(suffix_of(entry) in NIFTI + ITK_VOLUMES or _holds_dicom(entry) for entry in entries)
+    others = sum(suffix_of(entry) in NIFTI + ITK_VOLUMES or any(dicom_files(entry, 0)) for entry in entries)
     return len(list(itertools.islice(filter(is_dicom_file, entries), others + 1))) > others
 
 
-def _holds_dicom(folder: Path) -> bool:
-    return folder.is_dir() and os.access(folder, os.R_OK) and any(map(is_dicom_file, visible_entries(folder)))
+def dicom_files(folder: Path, depth: int = DEEPEST_SERIES) -> Iterator[Path]:
+    """A folder's own, or if it has none those below it, as in an archive's patient/study/series."""
+    entries = visible_entries(folder) if folder.is_dir() and os.access(folder, os.R_OK) else []
+    if any(map(is_dicom_file, entries)):
+        yield from filter(is_dicom_file, entries)
+    elif depth:
+        for entry in entries:
+            yield from dicom_files(entry, depth - 1)
 
 
 def scans_in(folder: Path) -> list[Path]:
     """A folder's scans. Pictures that lie beside volumes are previews, not scans."""
-    scans = [entry for entry in visible_entries(folder) if is_scan(entry)] if folder.is_dir() else []
+    entries = visible_entries(folder) if folder.is_dir() else []
+    scans = [entry for entry in entries if (any(dicom_files(entry)) if entry.is_dir() else suffix_of(entry))]
     volumes = [scan for scan in scans if not is_picture(scan)]
     return volumes or scans
 
@@ -73,7 +82,8 @@ def is_picture(path: Path) -> bool:
 
 def files_of(scan: Path) -> list[Path]:
     if scan.is_dir():
-        return [entry for entry in visible_entries(scan) if entry.is_file()]
+        folders = dict.fromkeys(file.parent for file in dicom_files(scan))
+        return [entry for folder in folders for entry in visible_entries(folder) if entry.is_file()]
     if suffix_of(scan) in DETACHED:
         named = re.search(rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", scan.read_bytes())
         voxels = scan.parent / os.fsdecode(named[1]) if named else None

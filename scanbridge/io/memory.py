@@ -13,9 +13,10 @@ import torch
 from monai.data import MetaTensor
 
 from scanbridge.errors import UserError
-from scanbridge.io.formats import is_picture
-from scanbridge.io.reading import from_nifti
+from scanbridge.io.formats import NIFTI, is_picture, suffix_of
+from scanbridge.io.reading import from_nifti, nifti_header
 from scanbridge.io.scan import IN_MEMORY, Scan, as_volume, checked, from_itk
+from scanbridge.io.writing import nifti_like
 
 
 def as_scan(image: Any, affine: Any = None) -> Scan | Path:
@@ -47,11 +48,13 @@ def like(scan: Scan, image: Any) -> Any:
     """A result as the kind of object that its input was. A path gives a nibabel image, or a picture's array."""
     voxels = scan.voxels
     if isinstance(image, str | os.PathLike):
-        return voxels[..., 0].T if is_picture(Path(image)) else nib.Nifti1Image(voxels, scan.affine)
+        path = Path(image).expanduser()
+        if suffix_of(path) in NIFTI:
+            return nifti_like(voxels, nifti_header(path))
+        return voxels[..., 0].T if is_picture(path) else nib.Nifti1Image(voxels, scan.affine)
     if isinstance(image, nib.Nifti1Image):
-        result = type(image)(voxels.reshape(image.shape), image.affine, dtype=voxels.dtype)
-        result.header.set_xyzt_units(*image.header.get_xyzt_units())
-        return result
+        image.update_header()  # its affine may have been changed in place
+        return nifti_like(voxels, image)
     if isinstance(image, sitk.Image):
         itk = sitk.GetImageFromArray(voxels.reshape(image.GetSize()).T, isVector=False)
         itk.CopyInformation(image)

@@ -134,12 +134,12 @@ def from_nifti(image: nib.Nifti1Image, path: Path) -> Scan:
 
 def _orientation_doubt(header: nib.Nifti1Header) -> str | None:
     if not header["sform_code"] and not header["qform_code"]:
-        return "has neither an sform nor a qform, so its axes are taken to run left, forward and up"
+        return "has neither an sform nor a qform, so it is taken to be LAS. Check left and right."
     if header["sform_code"] and header["qform_code"]:
         with suppress(ValueError, nib.spatialimages.HeaderDataError):  # a broken qform is no rival
             sform, qform = ("".join(map(str, nib.aff2axcodes(f))) for f in (header.get_sform(), header.get_qform()))
             if sform != qform:
-                return f"has an sform ({sform}), which is used, and a qform that contradicts it ({qform})"
+                return f"its qform ({qform}) contradicts its sform ({sform}), which is used. Check left and right."
     return None
 
 

@@ -24,7 +24,7 @@ class Scan:
 
     Attributes:
         stored_as: the file's data type, where `voxels` has been converted from it.
-        doubt: why its header may place it wrongly.
+        doubt: what may be wrong with it, and what to check.
     """
 
     voxels: np.ndarray

@@ -13,7 +13,7 @@ from scanbridge.io.scan import Scan, check_size
 # Headers round positions, so smaller deviations than these are none.
 LEAST_SHIFT = 0.5  # pixels
 LEAST_UNEVENNESS = 0.1  # steps
-# A step this many times both of its neighbours is a hole, not a change of slice thickness.
+# A step this many times those around it is a hole, not a change of slice thickness.
 HOLE = 3.5
 
 
@@ -52,7 +52,9 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
         below, share = int(place), place % 1
         values = (1 - share) * aligned(below) + share * aligned(below + 1) if share else aligned(below)
         voxels[..., number] = values if voxels.dtype.kind == "f" else np.rint(values)
-    return Scan(voxels, affine)
+    steps = np.diff(depths)
+    uneven = f"has slice steps from {steps.min():.3g} to {steps.max():.3g} mm. Check that no slice is missing."
+    return Scan(voxels, affine, doubt=None if _is_even(depths) else uneven)
 
 
 def _is_even(depths: np.ndarray) -> bool:
@@ -67,7 +69,7 @@ def _regular_depths(depths: np.ndarray, path: Path) -> np.ndarray:
         raise UserError(
             f"{path}: has several slices at one place, as time points, echoes or copies have. Keep those of one volume."
         )
-    neighbours = ndimage.maximum_filter(steps, footprint=[True, False, True], mode="mirror")
+    neighbours = ndimage.median_filter(steps, 5, mode="mirror")
     if (holes := steps[steps > HOLE * neighbours]).size:
         raise UserError(f"{path}: slices are missing, over {holes.max():.3g} mm. Copy or export the series again.")
     return np.linspace(0, depths[-1], len(depths) if _is_even(depths) else round(depths[-1] / steps.min()) + 1)

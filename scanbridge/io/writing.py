@@ -44,7 +44,7 @@ def write_like(scan: Scan, like: Path, path: Path, fields: Mapping[str, str] | N
             image.header.set_xyzt_units("mm")
             nib.save(image, scratch)
         elif suffix_of(like) in NIFTI and suffix_of(path) in NIFTI:
-            _write_nifti(scan.voxels, like, scratch)
+            nib.save(nifti_like(scan.voxels, nifti_header(like)), scratch)
         else:
             _write_itk(scan, like, scratch, fields or {})
 
@@ -54,13 +54,12 @@ def voxel_file(header: Path) -> Path:
     return header.with_name(stem_of(header).replace("%", "％") + ".raw")
 
 
-def _write_nifti(voxels: np.ndarray, like: Path, path: Path) -> None:
-    original = nifti_header(like)
+def nifti_like(voxels: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image:
     image = type(original)(voxels.reshape(original.shape[:3]), None, dtype=voxels.dtype)
     # Field by field, so that a viewer places mask and scan alike even when the header contradicts itself.
     for field in NIFTI_GEOMETRY:
         image.header[field] = original.header[field]
-    nib.save(image, path)
+    return type(original)(image.dataobj, image.header.get_best_affine(), image.header)
 
 
 def _write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:

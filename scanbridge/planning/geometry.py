@@ -31,7 +31,10 @@ def choose_plane(domains: Sequence[Sequence[ScanSurvey]]) -> Plane:
     return PLANE_ACROSS[int(thickest.argmax())] if thickest.max() > THICK_SLICES * thickest.min() else "coronal"
 
 
-def plan_geometry(domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: tuple[int, int]) -> Geometry:
+def plan_geometry(
+    domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: tuple[int, int], tight_field: bool = False
+) -> Geometry:
+    """With `tight_field`, the field is just the structures' box, even where all domains see alike."""
     if (plane == "bscan") != domains[0][0].is_bscans:
         raise UserError(f"OCT and pictures have no {plane} plane. Leave the plan's plane at bscan.")
     if plane == "bscan":
@@ -39,6 +42,9 @@ def plan_geometry(domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: 
     views = np.array([along(plane, np.median([scan.field_of_view for scan in scans], axis=0)) for scans in domains])
     extents = np.array([along(plane, scan.extent) for scans in domains for scan in scans if scan.extent is not None])
     common = views.min(axis=0)
+    extents = extents if extents.size else common[None] / FIELD_MARGIN  # a translator has no labels
+    if tight_field:
+        common = np.minimum(common, FIELD_MARGIN * extents.max(axis=0))
 
     seen = np.minimum(common, CONTEXT * np.median(extents, axis=0))
     finest = min(along(plane, np.median([scan.spacing for scan in scans], axis=0))[1:].min() for scans in domains)
@@ -48,7 +54,7 @@ def plan_geometry(domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: 
     thickness = max(along(plane, np.median([scan.spacing for scan in scans], axis=0))[0] for scans in domains)
 
     field = None
-    if (views.max(axis=0) > MISMATCH * common).any():
+    if tight_field or (views.max(axis=0) > MISMATCH * common).any():
         field = rounded(np.maximum(common, FIELD_MARGIN * extents.max(axis=0)))
     return Geometry(plane=plane, spacing=rounded([max(thickness, pixel), pixel, pixel]), patch=patch, field=field)
 

@@ -163,7 +163,10 @@ class LabelPlan(Record):
 
 
 class Plan(Record):
-    """`bundle` names the installed bundle whose configs run this model. A translator's plan has no labels."""
+    """`bundle` names the installed bundle whose configs run this model. A translator's plan has no labels.
+
+    In a `cascade`, route 0 only locates the field, and another segments it.
+    """
 
     format_version: int = FORMAT_VERSION
     bundle: str
@@ -171,6 +174,7 @@ class Plan(Record):
     geometry: Geometry
     domains: Annotated[list[DomainPlan], Field(min_length=1)]
     labels: list[LabelPlan]
+    cascade: bool = False
 
     @property
     def is_translator(self) -> bool:
@@ -229,7 +233,12 @@ class Plan(Record):
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
         untrained = {"route": 0, "corrected": False, "sureness": None}
-        return self.model_copy(update={"domains": [domain.model_copy(update=untrained) for domain in self.domains]})
+        domains = [domain.model_copy(update=untrained) for domain in self.domains]
+        return self.model_copy(update={"domains": domains, "cascade": False})
+
+    def as_cascade(self) -> Plan:
+        domains = [domain.model_copy(update={"route": 1}) for domain in self.domains]
+        return self.model_copy(update={"domains": domains, "cascade": True})
 
     def with_sureness(self, by_domain: Mapping[str, float | None]) -> Plan:
         domains = [d.model_copy(update={"sureness": by_domain.get(d.name, d.sureness)}) for d in self.domains]

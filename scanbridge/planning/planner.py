@@ -33,6 +33,7 @@ class Planner:
         size: which of the network's sizes, by preset name.
         patch: the side of a training slab, or its rows and columns.
         overrides: a JSON file with any part of a plan.
+        tight_field: whether to cut every scan to the structures, as a cascade does.
     """
 
     study: Study
@@ -41,6 +42,7 @@ class Planner:
     size: str
     patch: int | Sequence[int]
     overrides: PathLike | None = None
+    tight_field: bool = False
 
     def stored_or_new(self, bundle_root: PathLike) -> Plan:
         is_stored = (Path(bundle_root) / PLAN).is_file() or (is_untrained(bundle_root) and self.study.is_empty)
@@ -63,7 +65,7 @@ class Planner:
             return Plan(
                 bundle=self.bundle,
                 network=network,
-                geometry=plan_geometry(list(surveys.values()), plane, patch),
+                geometry=plan_geometry(list(surveys.values()), plane, patch, self.tight_field),
                 domains=[_plan_domain(d, d in study.sources, surveys[d.name], window) for d in study.domains],
                 labels=[_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)],
             )

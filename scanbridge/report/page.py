@@ -42,7 +42,7 @@ def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
         "steps": steps,
         "facts": describe(Plan.of_bundle(folder.bundle)),
         "splits": pipeline.study.splits(),
-        "curves": {stage: pictures.curves_url(curves) for stage, curves in histories.items()},
+        "curves": {stage: pictures.curves_url(curves) for stage, curves in histories.items() if curves},
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ from scanbridge.training.ranks import is_writer
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
 DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE)  # all that we read of a bundle; the rest may be code
 OWN_ENTRIES = {"configs", "docs", "models", LICENSE.name}
+INHERITED = "This model went on from an earlier one, whose data and terms were these.\n\n"
 # MONAI parses the metadata along with the configs, where these three signs mean code. Their full-width forms do not.
 INERT = str.maketrans("$@%", "＄＠％")
 
@@ -44,6 +46,7 @@ class BundleWriter:
         measure: Callable[[Plan], Plan] | None = None,
     ) -> None:
         self.from_scratch, self.measure = initial_bundle is None, measure
+        self.terms = _terms_of(Path(initial_bundle)) if initial_bundle else ""
         self.root, self.plan, self.network = Path(bundle_root), plan, network
 
     def attach(self, trainer: Engine) -> None:
@@ -69,13 +72,20 @@ class BundleWriter:
 
     def write(self) -> None:
         with atomic_files(self.root, last=WEIGHTS) as scratch:
-            write_bundle(scratch, self.plan, self.network)
+            write_bundle(scratch, self.plan, self.network, self.terms)
             for file in [scratch / LICENSE, *(scratch / "configs").iterdir()]:
                 if file != scratch / METADATA and (self.root / file.relative_to(scratch)).exists():
                     file.unlink()
 
 
-def write_bundle(folder: Path, plan: Plan, network: nn.Module) -> None:
+def _terms_of(bundle: Path) -> str:
+    """Its card's section on data and licence, which also binds a model that goes on from it."""
+    card = (bundle / CARD).read_text(encoding="utf-8", errors="replace") if (bundle / CARD).is_file() else ""
+    section = re.search(r"^## Data and licen[cs]e\s*\n(.*?)(?=^## |\Z)", card, re.DOTALL | re.MULTILINE)
+    return f"## Data and licence\n\n{INHERITED}{section[1].removeprefix(INHERITED).strip()}\n" if section else ""
+
+
+def write_bundle(folder: Path, plan: Plan, network: nn.Module, terms: str = "") -> None:
     """Fill an empty folder. Its configs are the installed bundle's, so they hold nobody else's code."""
     template, metadata = installed_bundle(plan.bundle), _metadata(plan)
     (folder / "configs").mkdir()
@@ -85,15 +95,18 @@ def write_bundle(folder: Path, plan: Plan, network: nn.Module) -> None:
     plan.save(folder / PLAN)
     weights = sum(parameter.numel() for parameter in network.parameters())
     card = "translator_card.md" if plan.is_translator else "segmenter_card.md"
-    write_text(folder / CARD, render(card, plan=plan, facts=describe(plan), metadata=metadata, weights=weights))
+    text = render(card, plan=plan, facts=describe(plan), metadata=metadata, weights=weights)
+    write_text(folder / CARD, f"{text}\n{terms}" if terms else text)
     save_weights(network, folder)
 
 
 def _metadata(plan: Plan) -> dict[str, Any]:
     metadata = read_json(installed_bundle(plan.bundle) / METADATA)
+    formats = metadata["network_data_format"]
+    for side, key in (("inputs", "image"), ("outputs", "pred")):
+        formats[side][key]["spatial_shape"] = [f"{stride_of(plan)}*n"] * 2
     if plan.is_translator:
         return metadata
-    formats = metadata["network_data_format"]
     reach = plan.geometry.adjacent_slices // 2
     channels = {
         ("inputs", "image"): [f"slice {offset:+d}" for offset in range(-reach, reach + 1)],
@@ -103,6 +116,5 @@ def _metadata(plan: Plan) -> dict[str, Any]:
         formats[side][key] |= {
             "num_channels": len(names),
             "channel_def": {str(channel): name for channel, name in enumerate(names)},
-            "spatial_shape": [f"{stride_of(plan)}*n"] * 2,
         }
     return metadata

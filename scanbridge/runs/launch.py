@@ -19,6 +19,7 @@ from scanbridge.data.check import check_study
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike
+from scanbridge.installed import BUNDLES
 from scanbridge.networks import WEIGHTS, load_model
 from scanbridge.planning.plan import PLAN, is_untrained
 
@@ -61,6 +62,10 @@ def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None)
     if (Path(bundle_root) / WEIGHTS).is_file() and "network_def" not in given:
         load_model(bundle_root, trust)
     if study and not study.is_empty:
+        root = Path(bundle_root).resolve()
+        replaces_model = (root / WEIGHTS).is_file() and given.get("initial_bundle") and root != Path.cwd().resolve()
+        if root.is_relative_to(BUNDLES.resolve()) or (replaces_model and "bundle_root" not in given):
+            raise UserError(f"{bundle_root}: training would overwrite its files. Set bundle_root to a new folder.")
         is_new = not given.get("initial_bundle") and not (Path(bundle_root) / PLAN).is_file()
         check_study(study, same_structures=is_new).report()
 

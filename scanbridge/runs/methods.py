@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import read_json
@@ -39,9 +40,19 @@ class Stage:
         return self.name if self.target is None else f"{self.name}-{self.target}"
 
 
+def methods_of(command: str) -> dict[str, list[dict[str, Any]]]:
+    """Every translator is a method of `adapt` too: it translates the source, and a segmenter trains on both."""
+    listed = read_json(BUNDLES / "methods.json")
+    translating = {
+        name: [stage | {"configs": [*stage["configs"], "for_segmenter"]}, *listed["after_a_translator"]]
+        for name, (stage,) in listed["train-translator"].items()
+    }
+    return dict(listed[command]) | (translating if command == "adapt" else {})
+
+
 def stages_of(command: str, method: str, preset: str, targets: int) -> list[Stage]:
     """A method's stages. Each config `X` is followed by `X_<preset>` where the bundle has one."""
-    methods = read_json(BUNDLES / "methods.json")[command]
+    methods = methods_of(command)
     if method not in methods:
         raise UserError(f"--method: there is no method {method!r}. {suggestion(method, methods)}")
     if preset not in PRESETS:
@@ -51,6 +62,7 @@ def stages_of(command: str, method: str, preset: str, targets: int) -> list[Stag
         present = {file.stem for file in (installed_bundle(entry["bundle"]) / "configs").iterdir()}
         configs = [name for config in entry["configs"] for name in (config, f"{config}_{preset}") if name in present]
         per_target = entry.pop("per_target", False)
-        stage = Stage(**entry | {"configs": tuple(configs), "networks": tuple(entry.get("networks", ()))})
+        entry |= {"configs": tuple(configs), "networks": tuple(entry.get("networks", ()))}
+        stage = Stage(**entry)
         stages += [replace(stage, target=number) for number in range(1, targets + 1)] if per_target else [stage]
     return stages

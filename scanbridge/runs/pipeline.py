@@ -97,7 +97,7 @@ class Pipeline:
     def workflow(self, stage: Stage, ids: dict[str, Any] | None = None, **values: Any) -> Workflow:
         request = self.request
         given = {"study": self.study, "device": self.device, "seed": request.seed, "trust": self.trust}
-        given |= {"cache_dir": self.folder.cache, "stage": stage.title}
+        given |= {"cache_dir": request.shared / "cache" if request.shared else self.folder.cache, "stage": stage.title}
         optional: dict[str, Any] = {"target": stage.target}
         if stage is self.main:
             optional |= {"network_name": request.network, "plan_overrides": request.plan}

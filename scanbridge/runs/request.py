@@ -21,6 +21,8 @@ class Request:
         start: the MODEL of `--from`.
         baseline: a MODEL that the report shows as the state before adaptation.
         overrides: `--set`, by config id. `STAGE.ID` sets an id in one stage only.
+        shared: a folder through which runs share their cache and equal stages.
+        scored: False ends the run with its bundle.
     """
 
     command: str
@@ -41,6 +43,8 @@ class Request:
     device: str | None = None
     trust: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    shared: Path | None = None
+    scored: bool = True
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:

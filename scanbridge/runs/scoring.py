@@ -87,7 +87,7 @@ def _segment_all(pipeline: Pipeline, target: Domain, plan: Plan) -> list[dict[st
     items = [image_item(case, target.name) for case in target.cases]
     values = {"items": items, "bundle_root": folder.bundle, "output_dir": out, "device": pipeline.device}
     Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values).run()
-    return read_review(out)
+    return [{key: value for key, value in case.items() if key != "scan"} for case in read_review(out)]
 
 
 def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:

@@ -6,11 +6,15 @@ import json
 import logging
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from scanbridge.errors import UserError
-from scanbridge.files import atomic_folder, digest, read_json
+from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
 from scanbridge.networks import WEIGHTS
 from scanbridge.planning.describe import describe
@@ -63,10 +67,17 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         logger.info("%-11s%s", "Steps", ", ".join(f"{stage} {count}" for stage, count in steps.items()))
 
         chain = pipeline.chained(plans, folder.stages)
-        for link in chain:
+        first = chain[0].stage
+        recipe = [first.bundle, first.configs, pipeline.overrides[first.title] | {"steps": steps[first.title]}]
+        inputs = [plans[first.title].model_dump(mode="json"), *map(settings.get, ("data", "--seed", "--from"))]
+        with _shared(request.shared and request.shared / digest([recipe, inputs]), chain[0]):
+            _run_stage(pipeline, chain[0], steps)
+        for link in chain[1:]:
             _run_stage(pipeline, link, steps)
         _publish(chain[-1].product, folder.bundle)
         logger.info("Wrote %s", folder.bundle)
+        if not request.scored:
+            return {}
         if plans[pipeline.main.title].is_translator:
             return score_translator(pipeline, about_run(pipeline, steps))
         unadapted = next(link.product for link in chain if link.stage is pipeline.main)
@@ -125,6 +136,22 @@ def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[
         steps = steps_in(STEP_SHARE * left, defaults, fixed, step_seconds)
     rehearse(pipeline, plans, steps)
     return steps
+
+
+@contextmanager
+def _shared(store: Path | None, link: Link) -> Iterator[None]:
+    """Take a stage's result from `store` if another run has left it there, or else leave it there."""
+    if store is None:
+        yield
+        return
+    own = link.product.parent
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{store}.lock"):
+        if store.exists() and not (link.product / WEIGHTS).is_file():
+            with atomic_files(own, link.product.name / WEIGHTS) as scratch:
+                shutil.copytree(store, scratch, dirs_exist_ok=True)
+        yield
+        _publish(own, store)
 
 
 def _run_stage(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from scanbridge.errors import UserError
-from scanbridge.files import PathLike, atomic_folder
-from scanbridge.networks import load_model
+from scanbridge.files import PathLike, atomic_files, atomic_folder
+from scanbridge.networks import WEIGHTS, load_model
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.bundle_writer import CARD, LICENSE, write_bundle
 from scanbridge.sharing import archive, hub
@@ -40,7 +40,7 @@ def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = 
         with tempfile.TemporaryDirectory() as scratch:
             archive.pack(clean_copy(bundle, Path(scratch), trust), path)
     else:
-        with atomic_folder(path) as folder:
+        with atomic_files(path, WEIGHTS) if path.exists() else atomic_folder(path) as folder:
             clean_copy(bundle, folder, trust)
             if form == "onnx":
                 from scanbridge.sharing.onnx import add_onnx  # its libraries take seconds to import

@@ -1,8 +1,10 @@
+import logging
+
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from helpers import blob_folder, read, run, vendor, voxels
+from helpers import blob_case, blob_folder, read, run, vendor, voxels
 from monai.transforms import LoadImage
 from PIL import Image
 
@@ -54,3 +56,22 @@ def test_adapt_returns_a_model_whose_scores_are_the_runs(tmp_path):
     assert model.domains == ["a", "b"]
     stored = read(tmp_path / "run/metrics.json")["domains"]["b"]["after"]["summary"]
     assert model.evaluate(target, "train")["summary"]["b"] == stored
+
+
+def test_a_saved_mask_keeps_a_contradictory_header_and_says_so(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("scanbridge"), "propagate", True)
+    image = nib.Nifti1Image(blob_case(np.random.default_rng(0), ct=True)[0], np.eye(4))
+    image.set_qform(np.diag([-3, 3, 9, 1]), code=1)  # which also sets pixdim, where the true size may be alone
+    nib.save(image, tmp_path / "scan.nii")
+    for given in (tmp_path / "scan.nii", nib.load(tmp_path / "scan.nii")):
+        nib.save(scanbridge.load("abdomen_mr_to_ct").segment(given, "ct").mask, tmp_path / "mask.nii")
+        np.testing.assert_allclose(read_scan(tmp_path / "mask.nii").affine, np.diag([3, 3, 9, 1]))
+    assert "contradicts" in caplog.text
+
+
+def test_a_fine_tuned_model_inherits_the_terms_of_its_start(tmp_path):
+    names = ["liver", "right kidney", "left kidney", "spleen"]
+    data = blob_folder(tmp_path / "ct", cases=1, spacing=(8, 8, 8), names=names, ct=True)
+    model = scanbridge.train(data, tmp_path / "run", start="abdomen_mr_to_ct", steps=1, scored=False)
+    card = (model.folder / "docs/README.md").read_text(encoding="utf-8")
+    assert ("CHAOS" in card, "non-commercial" in card, "--steps 8000" in card) == (True, True, False)

@@ -17,6 +17,7 @@ from retouch_mdt.trainer import MDTTrainer
 from scanbridge.data.slabs import CANVAS
 from scanbridge.networks import build_network
 from scanbridge.runs.workflow import Workflow
+from scanbridge.training.averaging import update_average
 from scanbridge.training.trainer import Losses
 
 
@@ -85,7 +86,7 @@ class PlainAdversarialTrainer(AdversarialDamTrainer):
         if number % self.critic_updates == 0:
             self.dam.train()
             losses |= self._update_dam(self._views(self.target, self.route, number))
-            self._update_average(number // self.critic_updates)
+            update_average(self.averaged.dam(self.route), self.dam, self.averaging, number // self.critic_updates)
         return losses
 
 

@@ -82,11 +82,13 @@ def test_a_localiser_is_left_out_and_two_volumes_need_a_choice(tmp_path):
     np.testing.assert_array_equal(read_scan(case.image).voxels, VOXELS + 2)
 
 
-def test_a_stray_dicom_file_does_not_hide_a_folders_scans(tmp_path):
+def test_no_scan_in_a_folder_is_passed_over(tmp_path):
     save_dicom(tmp_path, VOXELS[..., :1], AFFINE)
+    save_dicom(tmp_path / "c/study/series", VOXELS, AFFINE)
+    np.testing.assert_array_equal(read_scan(tmp_path / "c").voxels, VOXELS)
     save(tmp_path / "a.nii", VOXELS * 1.0)
     save_dicom(tmp_path / "b", VOXELS, AFFINE)
-    assert [case.name for case in find_inputs(tmp_path)] == ["a", "b"]
+    assert [case.name for case in find_inputs(tmp_path)] == ["a", "b", "c", "IM0000"]
 
 
 def test_one_slice_has_its_thickness(tmp_path):
@@ -102,7 +104,7 @@ def test_repeated_and_missing_slices_are_refused(tmp_path, depths, cause):
         read_scan(save_dicom(tmp_path, VOXELS, AFFINE, np.outer(depths, [0, 0, 1])))
 
 
-@pytest.mark.parametrize("kept", [150, 400, -20])
+@pytest.mark.parametrize("kept", [0, 150, 400, -20])
 def test_a_slice_that_is_cut_short_is_named(tmp_path, kept):
     file = save_dicom(tmp_path, VOXELS, AFFINE) / "IM0003"
     file.write_bytes(file.read_bytes()[:kept])
@@ -128,3 +130,9 @@ def test_frames_are_placed_by_their_own_positions(real_data, tmp_path):
         assert (
             np.corrcoef(scan.voxels[..., round(voxel[2])].T.ravel(), header.pixel_array[index].ravel())[0, 1] > 0.9999
         )
+
+
+def test_two_holes_side_by_side_do_not_hide_each_other(tmp_path):
+    origins = np.outer([0, 1, 2, 3, 20, 37, 38, 39, 40], [0, 0, 1])
+    with pytest.raises(UserError, match="missing"):
+        read_scan(save_dicom(tmp_path, np.zeros((2, 2, 9)), AFFINE, origins))

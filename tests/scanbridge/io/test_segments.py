@@ -54,3 +54,11 @@ def test_a_segment_that_the_table_lacks_is_named(tmp_path):
     (tmp_path / "dataset.json").write_text('{"labels": {"liver": 1, "left kidney": 2}}')
     with pytest.raises(UserError, match=r"undeclared.*'spleen'"):
         list(channels(tmp_path))
+
+
+def test_one_files_numbering_is_not_taken_for_its_unnamed_neighbours(tmp_path):
+    add_case(tmp_path, "a", LABEL, segments(("left kidney", 1, 0), ("liver", 2, 0)))
+    for kind, values in (("images", IMAGE), ("labels", LABEL)):
+        save(tmp_path / kind / "b.nii", values, affine=AFFINE)
+    with pytest.raises(UserError, match="does not name its values"):
+        list(channels(tmp_path))

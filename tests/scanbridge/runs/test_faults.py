@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import time
 from contextlib import contextmanager
@@ -11,8 +12,10 @@ import pytest
 import torch
 from helpers import blob_case, blob_folder, failure, finished, process, run, same_weights, save_itk, voxels, weights
 from ignite.engine import Events
+from monai.bundle import run as bundle_run
 
 from scanbridge.errors import UserError
+from scanbridge.installed import installed_bundle
 from scanbridge.runs.workflow import Workflow
 
 
@@ -90,9 +93,30 @@ def test_two_of_monais_runs_cannot_share_a_folder(data, tmp_path):
 
 
 def test_other_preprocessing_does_not_find_the_cache(data, tmp_path):
-    usual = training(data, tmp_path / "model")["train#dataset"].volume(0).image
-    scaled = {"preprocessing#transforms#3": {"_target_": "ScaleIntensityd", "keys": "image"}}
-    assert usual.min() < 0 <= training(data, tmp_path / "model", **scaled)["train#dataset"].volume(0).image.min()
+    for top in (1, 1000):
+        scaled = {"preprocessing#transforms#3": {"_target_": "ScaleIntensityd", "keys": "image", "maxv": top}}
+        assert top / 2 < training(data, tmp_path / "model", **scaled)["train#dataset"].volume(0).image.max() <= top
+
+
+def test_a_scan_does_not_replace_the_mask_of_another_with_its_name(heart, adapted, tmp_path, capsys):
+    for patient in "12":
+        (tmp_path / patient).mkdir()
+        shutil.copy(heart / f"ct_train/ct_train_100{patient}_image.nii.gz", tmp_path / patient / "ct.nii.gz")
+    run("segment", adapted, tmp_path / "1", "--out", tmp_path / "out")
+    assert "another scan" in failure(capsys, "segment", adapted, tmp_path / "2", "--out", tmp_path / "out")
+    run("segment", adapted, (tmp_path / "1").rename(tmp_path / "moved"), "--out", tmp_path / "out")
+
+
+def test_a_bundle_that_only_lends_its_config_is_not_trained_into(data, adapted, tmp_path):
+    lender = shutil.copytree(adapted / "bundle", tmp_path / "lender")
+    for root, ids in (
+        (lender, {"initial_bundle": str(adapted / "bundle")}),
+        (installed_bundle("mmwhs_pnp_adanet"), {}),
+    ):
+        with pytest.raises(RuntimeError) as raised:
+            bundle_run(config_file=str(root / "configs/train.json"), dataset_dir=str(data[0]), **ids)
+        assert "would overwrite" in str(raised.value.__cause__)
+        assert not root.with_name(f"{root.name}_work").exists()
 
 
 @pytest.mark.parametrize("suffix", [".mhd", ".nhdr"])

@@ -1,0 +1,166 @@
+"""Training and scoring the cells of a table, each an ordinary run that resumes."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scanbridge.errors import UserError
+from scanbridge.files import file_name, read_json, write_json
+from scanbridge.model import Model
+from scanbridge.runs.folder import RunFolder
+from scanbridge.runs.methods import stages_of
+from scanbridge.runs.request import Request
+from scanbridge.runs.training import run_training
+from scanbridge.runs.workflow import Workflow
+
+# What leaves one row empty, rather than stopping all.
+NOT_RUN = {"could not be downloaded": "its pretrained weights could not be downloaded", "diverged": "it diverged"}
+
+logger = logging.getLogger("scanbridge")
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One model, which is scored on the test cases of all its `sources` and `targets`.
+
+    Attributes:
+        sources, targets: each as `NAME=PATH`.
+        share: of a cell's budget. A source segmenter gets half, and what goes on from it the other half.
+        base: the cell whose `train` stage it goes on from.
+        translator: the cell whose translations of the sources are further sources.
+        options: further fields of its `Request`.
+    """
+
+    name: str
+    command: str
+    method: str
+    sources: Sequence[str]
+    targets: Sequence[str] = ()
+    ids: Mapping[str, Any] = field(default_factory=dict)
+    share: float = 1.0
+    base: Cell | None = None
+    translator: Cell | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Bench:
+    out: Path
+    ids: Mapping[str, Any]
+    minutes: float | None
+    steps: int | None
+    seeds: Sequence[int]
+    preset: str
+    device: str | None
+    rows: Sequence[str] | None
+    results: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
+    not_run: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def budget(self) -> str:
+        amount = f"{self.minutes:g} minutes" if self.minutes else f"{self.steps or 'the default'} steps"
+        settings = "".join(f", `{name}={value}`" for name, value in self.ids.items() if not os.path.exists(str(value)))
+        return f"Preset `{self.preset}`{settings}, {amount} a cell, seeds {', '.join(map(str, self.seeds))}."
+
+    def wanted(self, rows: Mapping[str, Any]) -> dict[str, Any]:
+        words = [word.casefold() for word in self.rows or [""]]
+        return {name: row for name, row in rows.items() if any(word in name.casefold() for word in words)}
+
+    def folder(self, cell: Cell, seed: int | None = None) -> Path:
+        return self.out / "cells" / file_name(cell.name) / f"seed-{self.seeds[0] if seed is None else seed}"
+
+    def run(self, cells: Iterable[Cell]) -> None:
+        """A second copy of the command takes the cells that this one is not working on, and so shares the work."""
+        jobs = [(cell, seed) for cell in cells for seed in self.seeds]
+        for timeout in (0, -1):
+            for cell, seed in jobs:
+                with suppress(Timeout):
+                    self._finish(cell, seed, timeout)
+
+    def metrics(self, cell: Cell) -> list[dict[str, Any]]:
+        """Each seed's `metrics.json`. Empty if any failed, since the others alone would flatter the method."""
+        return [] if cell.name in self.not_run else [self.results[cell.name, seed] for seed in self.seeds]
+
+    def _finish(self, cell: Cell, seed: int, timeout: int) -> None:
+        for earlier in filter(None, (cell.base, cell.translator)):
+            self._finish(earlier, seed, timeout)
+            if earlier.name in self.not_run:
+                self.not_run[cell.name] = self.not_run[earlier.name]
+        if (cell.name, seed) in self.results or cell.name in self.not_run:
+            return
+        folder = self.folder(cell, seed)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock", timeout=timeout):
+            logger.info("\n=== %s, seed %d", cell.name, seed)
+            try:
+                run_training(self._request(cell, seed))  # which also refuses a changed budget
+            except UserError as error:
+                if not (cause := next((text for sign, text in NOT_RUN.items() if sign in str(error)), None)):
+                    raise
+                self.not_run[cell.name] = cause
+                return
+            self.results[cell.name, seed] = self._scores(cell, folder)
+
+    def _request(self, cell: Cell, seed: int) -> Request:
+        stages = stages_of(cell.command, cell.method, self.preset, len(cell.targets))
+        ids = self._known([Workflow(stage.bundle, stage.configs) for stage in stages]) | dict(cell.ids)
+        ids = {name: value for name, value in ids.items() if (name, cell.method) != ("vgg", "mdt-vgg19")}
+        if cell.base:
+            ids["train.steps"] = (RunFolder(self.folder(cell.base, seed) / "run").record() or {})["steps"]["train"]
+        if cell.method == "histogram":
+            ids["translator.steps"] = 1
+        fixed = all(f"{stage.name}.steps" in ids for stage in stages if stage.trains)
+        budget: dict[str, Any] = {
+            "minutes": None if fixed else self.minutes and self.minutes * cell.share,
+            "steps": None if fixed else self.steps and max(1, round(self.steps * cell.share)),
+        }
+        if not (self.minutes or self.steps):  # on a CPU, a run without a budget would take 30 minutes
+            own = {f"{s.name}.steps": Workflow(s.bundle, s.configs)["steps"] for s in stages if s.trains}
+            ids = own | ids
+        sources = [*cell.sources, *(self.translations(cell.translator, seed) if cell.translator else ())]
+        how: dict[str, Any] = {"preset": self.preset, "seed": seed, "device": self.device, "overrides": ids}
+        how |= {"shared": self.out / "shared", "scored": False, **budget, **cell.options}
+        return Request(cell.command, cell.method, self.folder(cell, seed) / "run", sources, cell.targets, **how)
+
+    def _known(self, workflows: Sequence[Workflow]) -> dict[str, Any]:
+        return {name: value for name, value in self.ids.items() if any(name in each for each in workflows)}
+
+    def _scores(self, cell: Cell, folder: Path) -> dict[str, Any]:
+        scores, configs = folder / "scores", ["inference", "evaluate"]
+        if not (scores / "metrics.json").exists():
+            model = Model(folder / "run", self.device)
+            ids, data = self._known([Workflow(model.plan.bundle, configs)]), [*cell.sources, *cell.targets]
+            if model.plan.is_translator:
+                model.run(configs, ids, dataset_dir=data, output_dir=scores)
+            else:  # one by one, since two domains' cases may have the same names
+                parts = []
+                for domain in data:
+                    name = file_name(domain.partition("=")[0])
+                    places = {"output_dir": scores / name, "mask_dir": folder / "masks" / name}
+                    model.run(configs, ids, dataset_dir=domain, announce=False, **places)
+                    parts.append(read_json(scores / name / "metrics.json"))
+                summary = {name: table for part in parts for name, table in part["summary"].items()}
+                write_json(
+                    scores / "metrics.json", {"summary": summary, "cases": [c for p in parts for c in p["cases"]]}
+                )
+        return read_json(scores / "metrics.json")
+
+    def translations(self, translator: Cell, seed: int) -> list[Path]:
+        """A folder for each direction, with all the sources' cases and labels."""
+        folder = self.folder(translator, seed)
+        with FileLock(folder / ".translating"):
+            if not (folder / "is-translated").exists():
+                for source in translator.sources:
+                    name, _, path = source.partition("=")
+                    values = {"dataset_dir": path, "domain": name, "output_dir": folder / "translated"}
+                    Model(folder / "run", self.device).run(["inference"], None, **values)
+                (folder / "is-translated").touch()
+        return sorted((folder / "translated").glob("[!.]*/"))
