@@ -17,6 +17,11 @@ from scanbridge.training.trainer import StepTrainer
 STRIDE = 16
 
 
+def pixel_distance(first: Tensor, second: Tensor) -> Tensor:
+    """L1 as the GANs' papers weigh it, whose images run from -1 to 1."""
+    return 2 * F.l1_loss(first.float(), second.float())
+
+
 class Translator(nn.Module):
     """`forward(image, route)` gives an image from 0 to 1 the look of that route's domain."""
 

@@ -12,11 +12,10 @@ from monai.networks.blocks import Convolution
 from monai.networks.layers import SkipConnection
 from monai.networks.nets import PatchDiscriminator
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from retouch_mdt.translator import Translator, TranslatorTrainer
+from retouch_mdt.translator import Translator, TranslatorTrainer, pixel_distance
 from scanbridge.networks import place
 from scanbridge.training.trainer import Losses
 
@@ -107,11 +106,11 @@ class CycleGANTrainer(TranslatorTrainer):
             fake = {to: network(real[other[to]], to) for to in real}
             losses = {
                 "adversarial": _total(self._judged(fake[to], to, as_real=True) for to in real),
-                "cycle": _total(F.l1_loss(network(fake[other[to]], to).float(), real[to]) for to in real),
+                "cycle": _total(pixel_distance(network(fake[other[to]], to), real[to]) for to in real),
             }
             loss = losses["adversarial"] + self.cycle_weight * losses["cycle"]
             if self.identity_weight:
-                losses["identity"] = _total(F.l1_loss(network(real[to], to).float(), real[to]) for to in real)
+                losses["identity"] = _total(pixel_distance(network(real[to], to), real[to]) for to in real)
                 loss = loss + self.identity_weight * losses["identity"]
         self.descend(self.optimizers[0], loss)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from retouch_mdt.translator import Translator, TranslatorTrainer
+from retouch_mdt.translator import Translator, TranslatorTrainer, pixel_distance
 from scanbridge.networks import place
 from scanbridge.training.averaging import update_average
 from scanbridge.training.trainer import Losses
@@ -148,8 +148,8 @@ class StarGAN2Trainer(TranslatorTrainer):
             losses |= {
                 "adversarial": F.softplus(-self.critic(fake, target.route).float()).mean(),
                 "style": F.l1_loss(self.style_encoder(fake, target.route).float(), wanted.float()),
-                "diversity": F.l1_loss(fake, sibling),
-                "cycle": F.l1_loss(network.styled(fake, self.style_encoder(real, source.route)).float(), real),
+                "diversity": pixel_distance(fake, sibling),
+                "cycle": pixel_distance(network.styled(fake, self.style_encoder(real, source.route)), real),
             }
         diversity = (1 - number / self.state.max_epochs) * losses["diversity"]
         self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + losses["cycle"])
@@ -160,7 +160,7 @@ class StarGAN2Trainer(TranslatorTrainer):
         real = real.clone().requires_grad_()
         scores = self.critic(real, real_route)
         (slope,) = torch.autograd.grad(scores.sum(), real, create_graph=True)
-        r1 = slope.square().flatten(1).sum(dim=1).mean() / 2
+        r1 = (slope / 2).square().flatten(1).sum(dim=1).mean() / 2  # for images from -1 to 1
         loss = F.softplus(-scores).mean() + F.softplus(self.critic(fake, fake_route)).mean() + r1
         self.descend(self.critic_optimizer, loss)
         return loss

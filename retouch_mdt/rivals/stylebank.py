@@ -74,7 +74,7 @@ class StyleBankTrainer(TranslatorTrainer):
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         rounds, turn = divmod(number, STYLE_STEPS + 1)
-        source, target = self.direction(number - rounds)
+        source, target = self.direction(number - rounds if turn else rounds)
         batch = self.batch(source, random)
         with self.autocast():
             if turn:

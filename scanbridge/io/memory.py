@@ -53,7 +53,6 @@ def like(scan: Scan, image: Any) -> Any:
             return nifti_like(voxels, nifti_header(path))
         return voxels[..., 0].T if is_picture(path) else nib.Nifti1Image(voxels, scan.affine)
     if isinstance(image, nib.Nifti1Image):
-        image.update_header()  # its affine may have been changed in place
         return nifti_like(voxels, image)
     if isinstance(image, sitk.Image):
         itk = sitk.GetImageFromArray(voxels.reshape(image.GetSize()).T, isVector=False)

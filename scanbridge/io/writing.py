@@ -59,7 +59,7 @@ def nifti_like(voxels: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image
     # Field by field, so that a viewer places mask and scan alike even when the header contradicts itself.
     for field in NIFTI_GEOMETRY:
         image.header[field] = original.header[field]
-    return type(original)(image.dataobj, image.header.get_best_affine(), image.header)
+    return type(original)(image.dataobj, original.affine, image.header)
 
 
 def _write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:

@@ -237,6 +237,8 @@ class Plan(Record):
         return self.model_copy(update={"domains": domains, "cascade": False})
 
     def as_cascade(self) -> Plan:
+        if self.geometry.plane == "bscan":
+            raise UserError("A cascade locates structures in a body volume. Train on OCT and pictures without it.")
         domains = [domain.model_copy(update={"route": 1}) for domain in self.domains]
         return self.model_copy(update={"domains": domains, "cascade": True})
 

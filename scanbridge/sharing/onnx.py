@@ -34,15 +34,14 @@ def add_onnx(bundle: Path, trust: bool) -> None:
     plan, network = Plan.of_bundle(bundle), load_model(bundle, trust)
     (bundle / "onnx").mkdir()
     graphs: dict[int, bytes] = {}
-    for domain in plan.domains:
-        if plan.is_translator and not domain.route:
-            continue
-        if domain.route not in graphs:
-            graphs[domain.route] = _graph(_AlongRoute(network, domain.route).eval(), plan)
-        path = bundle / "onnx" / f"{file_name(domain.name)}.onnx"
+    routes = [(domain.name, domain.route) for domain in plan.domains if domain.route or not plan.is_translator]
+    for name, route in routes + [("locator", 0)] * plan.cascade:
+        if route not in graphs:
+            graphs[route] = _graph(_AlongRoute(network, route).eval(), plan)
+        path = bundle / "onnx" / f"{file_name(name)}.onnx"
         if path.exists():
             raise UserError(f"Two domains would both be written as {path.name}. Rename one in plan.json.")
-        path.write_bytes(graphs[domain.route])
+        path.write_bytes(graphs[route])
 
 
 def _inputs(module: _AlongRoute, plan: Plan, *sizes: int) -> dict[str, Tensor]:

@@ -17,8 +17,8 @@ class DiceWeightedCELoss(nn.Module):
 
     Args:
         cross_entropy_weight: the paper's λ.
-        balanced: False weighs all classes alike. Self-training needs that: favouring the rare ones would let a
-            structure take over the unsure voxels around it, and so grow in every round.
+        balanced: False weighs all classes alike. In self-training, favouring the rare ones pushes a
+            structure into the unsure voxels around it.
     """
 
     def __init__(self, cross_entropy_weight: float = 1.0, balanced: bool = True) -> None:

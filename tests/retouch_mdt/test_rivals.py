@@ -62,7 +62,7 @@ def test_cyclegans_cycle_is_there_and_back_through_both_generators(training):
         (trainer.network(trainer.network(i, o.route), d.route) - i).abs().mean() for i, d, o in ((x, a, b), (y, b, a))
     ]
     trainer.mixed_precision = False
-    assert trainer.step(1, np.random.RandomState(0))["cycle"].item() == pytest.approx(sum(there_and_back).item())
+    assert trainer.step(1, np.random.RandomState(0))["cycle"].item() == pytest.approx(2 * sum(there_and_back).item())
 
 
 def test_cyclegans_pool_returns_an_earlier_image_half_of_the_time():

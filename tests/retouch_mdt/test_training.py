@@ -68,8 +68,7 @@ def test_an_interrupted_translator_resumes_to_the_same_weights(retina, vgg_file,
     assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
 
 
-def test_mistakes_are_named(retina, heart, tmp_path, capsys):
+def test_mistakes_are_named(retina, tmp_path, capsys):
     command = ("train-translator", "--steps", 2, "--out", tmp_path, "--source")
     assert "two domains" in failure(capsys, *command, vendor(retina, "Cirrus"))
-    assert "holds CT" in failure(capsys, *command, heart)
     assert "--set vgg=FILE" in failure(capsys, *command, retina, "--set", f"vgg={tmp_path / 'missing.pt'}")

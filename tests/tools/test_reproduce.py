@@ -60,7 +60,7 @@ def test_five_cases_of_each_retouch_vendor_are_held_out(tmp_path):
 def test_pnp_on_the_release(records, tmp_path):
     reproduce("pnp", records, "--out", tmp_path / "out", "--steps", 8, "--tables", 3, "--rows", "pnp")
     assert table(tmp_path / "out/table-3.csv")["PnP-AdaNet"]["Published Dice"] == "63.9"
-    assert read(tmp_path / "out/cells/mr-to-ct pnp/seed-0/run/bundle/plan.json")["geometry"]["spacing"][0] == 1
+    assert read(tmp_path / "out/cells/mr-to-ct pnp/seed-0/run/bundle/plan.json")["geometry"]["spacing"][0] == 6
 
 
 @pytest.mark.slow

@@ -12,8 +12,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from scanbridge.errors import UserError
+from scanbridge.data.dataset import Domain
+from scanbridge.data.splits import with_test_part
+from scanbridge.errors import UserError, suggestion
 from scanbridge.files import file_name, read_json, write_json
+from scanbridge.installed import BUNDLES
 from scanbridge.model import Model
 from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import stages_of
@@ -27,6 +30,12 @@ NOT_RUN = {"could not be downloaded": "its pretrained weights could not be downl
 logger = logging.getLogger("scanbridge")
 
 
+def labelled_hold_out(domain: Domain) -> list[str]:
+    """What a source would hold out of its training part. As a target it would not, if it has unlabelled test scans."""
+    tested = with_test_part(domain, (), use_labels=True).part("test")
+    return [case.name for case in tested if case.label and case not in domain.cases]
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """One model, which is scored on the test cases of all its `sources` and `targets`.
@@ -34,7 +43,7 @@ class Cell:
     Attributes:
         sources, targets: each as `NAME=PATH`.
         share: of a cell's budget. A source segmenter gets half, and what goes on from it the other half.
-        base: the cell whose `train` stage it goes on from.
+        base: the cell whose steps its `train` stage takes. Where all else is equal too, that stage is shared.
         translator: the cell whose translations of the sources are further sources.
         options: further fields of its `Request`.
     """
@@ -63,6 +72,11 @@ class Bench:
     rows: Sequence[str] | None
     results: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        known = {name for config in BUNDLES.glob("*/configs/*.json") for name in read_json(config)}
+        if unknown := sorted(self.ids.keys() - known):
+            raise UserError(f"--set {unknown[0]}: no config has such an id. {suggestion(unknown[0], known)}")
 
     @property
     def budget(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from papers import published
-from papers.bench import Bench, Cell
+from papers.bench import Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, save_figure, write_grid, write_table
 from papers.pnp import TRANSLATORS
 from scanbridge.data.dataset import Case, Domain
@@ -37,7 +37,7 @@ TEST_CASES = 5  # of each RETOUCH vendor, but at most a third
 
 def held_out(domains: Sequence[Domain]) -> list[str]:
     """RETOUCH's test set has no labels, so the paper draws from its training set. Other data keeps its own split."""
-    names: list[str] = []
+    names = [name for domain in domains if domain.layout != "RETOUCH" for name in labelled_hold_out(domain)]
     for domain in (domain for domain in domains if domain.layout == "RETOUCH"):
         cases = sorted((case.name for case in domain.part("train")), key=digest)
         names += cases[: min(TEST_CASES, max(1, len(cases) // 3))]
@@ -61,16 +61,22 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
     is_retouch = all(domain.layout == "RETOUCH" for domain in domains)
     notes = [about(bench, domains), "± is the SD over seeds.", *[published.MDT_NOTE] * is_retouch]
 
-    def translator(method: str) -> Cell:
-        return Cell(f"translator {method}", "train-translator", method, everything, options=split)
+    def translator(method: str, **ids: Any) -> Cell:
+        name = " ".join(["translator", method, *(f"{key}={value}" for key, value in ids.items())])
+        return Cell(name, "train-translator", method, everything, ids=ids, options=split)
 
     def write(number: int, title: str, rows: Sequence[Row]) -> None:
         theirs = published.MDT[number] if is_retouch else {}
         write_table(bench.out / f"table-{number}", title, notes, [row | theirs.get(row["Method"], {}) for row in rows])
 
-    for number, title, methods in ((1, "Translators", TRANSLATORS), (4, "MDT-Net's ablations", ABLATIONS)):
+    for number, title, methods in (
+        (1, "Translators", TRANSLATORS),
+        (4, "MDT-Net's ablations, without our histogram step", ABLATIONS),
+    ):
         if number in tables:
-            cells = bench.wanted({name: translator(method) for name, method in methods.items()})
+            # The histogram step is the residual's base, so dropping the residual would drop both.
+            ids = {"histogram_step": False} if number == 4 and bench.preset != "paper" else {}
+            cells = bench.wanted({name: translator(method, **ids) for name, method in methods.items()})
             bench.run(cells.values())
             write(number, f"{title}, over all directions", _quality(bench, cells))
             _pictures(bench, number, find_domains(everything), {n: c for n, c in cells.items() if bench.metrics(c)})
@@ -82,7 +88,10 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
             columns: dict[str, tuple[Cell, str]] = {}
             for source, own in arguments.items():
                 others = [argument for argument in everything if argument != own]
-                cell = Cell(f"from {source} {method}", "adapt", method, [own], others, options=options)
+                cell = base = Cell(f"from {source} none", "adapt", "none", [own], others, share=0.5, options=options)
+                if method != "none":
+                    like = None if method == "bridge" else base
+                    cell = Cell(f"from {source} {method}", "adapt", method, [own], others, base=like, options=options)
                 columns |= {f"{source} → {target}": (cell, target) for target in arguments if target != source}
             rows.append(_dice(bench, name, columns))
         write(2, "Adaptation: mean Dice of DeepLabV3+ on the vendors that it has no labels of", rows)
@@ -102,7 +111,7 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
             for name, extra in extras.items()
         }
         rows = [_dice(bench, name, {d: (cell, d) for d in arguments}) for name, cell in bench.wanted(cells).items()]
-        write(3, "Augmentation: mean Dice when trained on all vendors and their translations", rows)
+        write(3, "Augmentation: mean Dice when trained on all vendors and on Table 1's translations", rows)
 
 
 def _dice(bench: Bench, name: str, columns: Mapping[str, tuple[Cell, str]]) -> Row:
@@ -167,7 +176,7 @@ def _pictures(bench: Bench, number: int, domains: Sequence[Domain], cells: Mappi
         for axes, heading in zip(bars, ("FID", "LPIPS similarity (%)"), strict=True):
             values = [direction["rows"]["translated"][MEASURES[heading]]["value"] for direction in directions]
             axes.bar(places, values, 0.8 / len(cells), label=name, color=f"C{index}")
-            titles = [f"{direction['source']} →\n{direction['target']}" for direction in directions]
+            titles = [f"{direction['source']}\n↓\n{direction['target']}" for direction in directions]
             axes.set_xticks(range(len(titles)), titles, parse_math=False, fontsize=7)
             axes.set_title(heading)
         curves = read_json(bench.folder(cell) / "run/stages/translator/history.json")["curves"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from papers import published, release
-from papers.bench import Bench, Cell
+from papers.bench import Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, write_grid, write_table
 from scanbridge.data.dataset import Domain
 from scanbridge.data.layouts import find_domains
@@ -36,14 +36,17 @@ METHOD = (
 class Direction:
     """The cells of one direction. All use the dilated network unless their name says otherwise."""
 
-    def __init__(self, source: Domain, target: Domain, preset: str, options: Mapping[str, Any]) -> None:
-        self.source, self.target, self.preset, self.options = source, target, preset, options
+    def __init__(self, source: Domain, target: Domain, bench: Bench, options: Mapping[str, Any]) -> None:
+        self.source, self.target, self.bench, self.options = source, target, bench, options
         self.base = self.cell("none", "none", share=0.5)
         self.pnp = self.cell("pnp", "pnp", base=self.base)
 
     def cell(self, name: str, method: str, network: str = "dilated", command: str = "adapt", **more: Any) -> Cell:
         source, target = ([f"{domain.name}={_root(domain)}"] for domain in (self.source, self.target))
-        name, options = f"{self.source.name}-to-{self.target.name} {name}", {"network": network, **self.options}
+        name = f"{self.source.name}-to-{self.target.name} {name}"
+        options: dict[str, Any] = {"network": network, **self.options}
+        domains = (self.source, self.target) if command == "adapt" else (self.source,)
+        options["test_cases"] = [case for domain in domains for case in labelled_hold_out(domain)] or None
         return Cell(name, command, method, source, target * (command == "adapt"), options=options, **more)
 
     def variant(self, name: str, **ids: Any) -> Cell:
@@ -53,8 +56,8 @@ class Direction:
 
     @property
     def usual(self) -> Workflow:
-        stage = stages_of("adapt", "pnp", self.preset, 1)[-1]
-        return Workflow(stage.bundle, stage.configs)
+        stage = stages_of("adapt", "pnp", self.bench.preset, 1)[-1]
+        return Workflow(stage.bundle, stage.configs, self.bench.ids)
 
     def supervised(self) -> dict[str, Cell]:
         return {
@@ -81,7 +84,7 @@ class Direction:
         return (
             {"No adaptation": self.base}
             | aligning
-            | {name: self.cell(method, method) for name, method in TRANSLATORS.items()}
+            | {name: self.cell(method, method, base=self.base) for name, method in TRANSLATORS.items()}
             | {"Feature critic alone": self.variant("ratio 0", mask_ratio=0), "PnP-AdaNet": self.pnp}
             | {
                 "Default (dilated)": self.cell("bridge", "bridge"),
@@ -104,7 +107,7 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
     domains = domains[::-1] if len(data) == 1 and domains[0].name == "ct" else domains  # the paper starts from MR
     is_mmwhs = bool(converted) or (domains[0].layout == "MM-WHS" and domains[0].name == "mr")
     options = {"plan": converted.plan} if converted else {}
-    forward, back = (Direction(a, b, bench.preset, options) for a, b in (domains, domains[::-1]))
+    forward, back = (Direction(a, b, bench, options) for a, b in (domains, domains[::-1]))
     source, target = (domain.name for domain in domains)
 
     def on(name: str, cells: Mapping[str, Cell]) -> dict[str, tuple[Cell, str]]:

@@ -23,7 +23,11 @@ from scanbridge.io.reading import read_scan
 NAMES = ("myocardium", "left atrium", "left ventricle", "ascending aorta")
 SHAPE = (256, 256, 3)
 CPU_PATCH = 96
-NOTE = "The data is the authors' preprocessed release. Its MR test subjects are also among its MR training records."
+SPACING = (2.0, 2.0, 6.0)  # the release has none. This has every stage slice it as stored, and none take it for OCT.
+NOTE = (
+    "The data is the authors' preprocessed release. Its MR test subjects are also among its MR training records. It is "
+    "cropped already, so the cascade has nothing to cut, and each training slab is z-scored on its own."
+)
 
 
 class Converted(NamedTuple):
@@ -41,8 +45,8 @@ def convert(data: Sequence[str], out: Path, preset: str) -> Converted | None:
             with atomic_folder(out / modality) as folder:
                 _write(root, modality, folder)
     # The slabs are cut and cropped already. What they show of a structure says nothing of its pieces.
-    pixel = SHAPE[0] / CPU_PATCH if preset == "cpu" else 1
-    geometry = {"plane": "axial", "spacing": [1, pixel, pixel], "field": None}
+    pixel = SPACING[0] * (SHAPE[0] / CPU_PATCH if preset == "cpu" else 1)
+    geometry = {"plane": "axial", "spacing": [SPACING[2], pixel, pixel], "field": None}
     write_json(out / "plan.json", {"geometry": geometry, "labels": [{"name": n, "one_piece": True} for n in NAMES]})
     return Converted([out / "mr", out / "ct"], out / "plan.json")
 
@@ -55,7 +59,7 @@ def _write(root: Path, modality: str, folder: Path) -> None:
         for name, image, label in cases:
             known = np.where(label <= len(NAMES), label, 0).astype(np.uint8)  # an undocumented 5 is background
             for kind, voxels in (("images", image.astype(np.float32)), ("labels", known)):
-                nib.save(nib.Nifti1Image(voxels, np.eye(4)), folder / f"{kind}{part}" / f"{name}.nii.gz")
+                nib.save(nib.Nifti1Image(voxels, np.diag([*SPACING, 1])), folder / f"{kind}{part}" / f"{name}.nii.gz")
         if not any((folder / f"images{part}").iterdir()):
             wanted = f"{modality}_train*.tfrecords" if part == "Tr" else f"image_{modality}_1003.nii.gz"
             raise UserError(f"{root}: holds no file like {wanted}. Give the whole release.")

@@ -6,6 +6,7 @@ import shutil
 import signal
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -156,7 +157,8 @@ def test_kills_at_random_moments_change_nothing(data, tmp_path):
 
     def started(out):
         """After the imports, in which there is nothing to break."""
-        running = process(*command(out), env=os.environ | {"PYTHONUNBUFFERED": "1"})
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+        running = process(*command(out), env=os.environ | {"PYTHONUNBUFFERED": "1"}, preexec_fn=heed_ctrl_c)
         assert running.stdout.readline().startswith("Network")
         return running, time.monotonic()
 
@@ -164,6 +166,7 @@ def test_kills_at_random_moments_change_nothing(data, tmp_path):
     unbroken.communicate()
     seconds, random, kills, runs = time.monotonic() - start, np.random.default_rng(0), 0, 1
     while kills < 22:
+        assert runs < 15
         running, _ = started(f"run{runs}")
         time.sleep(random.uniform(0, seconds / 6))
         running.send_signal(signal.SIGINT if kills % 11 == 5 else signal.SIGKILL)
