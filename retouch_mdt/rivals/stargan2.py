@@ -111,11 +111,14 @@ class StarGAN2(Translator):
 class StarGAN2Trainer(TranslatorTrainer):
     """Styles come from random codes and from reference images in turn. `network` receives the moving average.
 
-    The style, diversity and cycle losses and R1 all weigh 1, as in the paper. Diversity's weight falls to zero.
+    The style and diversity losses and R1 weigh 1, as in the paper. Diversity's weight falls to zero.
     """
 
-    def __init__(self, network: StarGAN2, learning_rate: float, averaging: float, **trainer_args: Any) -> None:
+    def __init__(
+        self, network: StarGAN2, learning_rate: float, cycle_weight: float, averaging: float, **trainer_args: Any
+    ) -> None:
         self.averaged, self.network, self.averaging = network, copy.deepcopy(network), averaging
+        self.cycle_weight = cycle_weight
         domains, device = len(network.mapping.heads), trainer_args["device"]
         self.style_encoder, self.critic = (place(reader(network.channels, domains, n), device) for n in (STYLE, 1))
         mapping = list(self.network.mapping.parameters())
@@ -152,7 +155,8 @@ class StarGAN2Trainer(TranslatorTrainer):
                 "cycle": pixel_distance(network.styled(fake, self.style_encoder(real, source.route)), real),
             }
         diversity = (1 - number / self.state.max_epochs) * losses["diversity"]
-        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + losses["cycle"])
+        cycle = self.cycle_weight * losses["cycle"]
+        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + cycle)
         update_average(self.averaged, network, self.averaging, number)
         return losses
 
