@@ -59,12 +59,20 @@ class ByDomain(nn.Module):
         return self.heads[route - 1](self.trunk(x))  # type: ignore[no-any-return]
 
 
+def _he_init(module: nn.Module) -> None:
+    """With PyTorch's smaller default, all codes give one style after eight layers."""
+    if isinstance(module, nn.Conv2d | nn.Linear):
+        nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)
+
+
 def reader(channels: Sequence[int], domains: int, outputs: int) -> ByDomain:
     """From an image of any size to a style, or to one score."""
     blocks = (Block(first, last, 0.5) for first, last in pairwise(channels))
     end = nn.LeakyReLU(LEAK), nn.AdaptiveAvgPool2d(1), nn.Flatten()
     trunk = nn.Sequential(nn.Conv2d(1, channels[0], 3, padding=1), *blocks, *end)
-    return ByDomain(trunk, [nn.Linear(channels[-1], outputs) for _ in range(domains)])
+    return ByDomain(trunk, [nn.Linear(channels[-1], outputs) for _ in range(domains)]).apply(_he_init)
 
 
 def _layers(*widths: int) -> nn.Sequential:
@@ -97,6 +105,7 @@ class StarGAN2(Translator):
         heads = [nn.Sequential(_layers(*[hidden] * 4), nn.Linear(hidden, STYLE)) for _ in range(targets)]
         self.mapping = ByDomain(_layers(LATENT, *[hidden] * 4), heads)
         self.register_buffer("usual_codes", torch.randn(64, LATENT))
+        self.apply(_he_init)
 
     def styled(self, image: Tensor, style: Tensor) -> Tensor:
         x = self.encoder(2 * image - 1)
@@ -111,14 +120,11 @@ class StarGAN2(Translator):
 class StarGAN2Trainer(TranslatorTrainer):
     """Styles come from random codes and from reference images in turn. `network` receives the moving average.
 
-    The style and diversity losses and R1 weigh 1, as in the paper. Diversity's weight falls to zero.
+    The style, diversity and cycle losses and R1 all weigh 1, as in the paper. Diversity's weight falls to zero.
     """
 
-    def __init__(
-        self, network: StarGAN2, learning_rate: float, cycle_weight: float, averaging: float, **trainer_args: Any
-    ) -> None:
+    def __init__(self, network: StarGAN2, learning_rate: float, averaging: float, **trainer_args: Any) -> None:
         self.averaged, self.network, self.averaging = network, copy.deepcopy(network), averaging
-        self.cycle_weight = cycle_weight
         domains, device = len(network.mapping.heads), trainer_args["device"]
         self.style_encoder, self.critic = (place(reader(network.channels, domains, n), device) for n in (STYLE, 1))
         mapping = list(self.network.mapping.parameters())
@@ -155,8 +161,7 @@ class StarGAN2Trainer(TranslatorTrainer):
                 "cycle": pixel_distance(network.styled(fake, self.style_encoder(real, source.route)), real),
             }
         diversity = (1 - number / self.state.max_epochs) * losses["diversity"]
-        cycle = self.cycle_weight * losses["cycle"]
-        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + cycle)
+        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + losses["cycle"])
         update_average(self.averaged, network, self.averaging, number)
         return losses
 

@@ -133,6 +133,8 @@ def test_training_is_in_mixed_precision_where_the_device_has_it(heart, tmp_path,
         lambda module, _, output: kinds.add(output.dtype) if isinstance(module, torch.nn.Conv2d) else None
     )
     with hook:
-        run(*adapt_arguments(heart, tmp_path, "network_size=cpu", "--preset", "gpu", "--steps", 3, "--device", device))
+        # On a CPU, bfloat16 convolutions give NaN at random for an input that is smaller than their stride.
+        ids = ("network_size=cpu", "patch=64")
+        run(*adapt_arguments(heart, tmp_path, *ids, "--preset", "gpu", "--steps", 3, "--device", device))
     assert (torch.bfloat16 in kinds) == native
     assert all(value.isfinite().all() for value in weights(tmp_path / "bundle").values())
