@@ -90,7 +90,8 @@ class TranslatorPlanner(Planner):
             surveys = [[survey_scan(case) for case in sample] for sample in cases]
             scans = [scan for domain in surveys for scan in domain]
             has_size = any(scan.hounsfield or (scan.spacing != 1).sum() > 1 for scan in scans)
-            if has_size and not any(scan.is_bscans for scan in scans):
+            kinds = {scan.is_bscans for scan in scans}
+            if kinds == {True} or (kinds == {False} and has_size):
                 return surveys
         return [[survey_scan(case, is_oct=True) for case in sample] for sample in cases]
 

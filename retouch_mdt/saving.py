@@ -10,7 +10,7 @@ import numpy as np
 from monai.transforms import SaveImaged
 
 from retouch_mdt.transforms import RestoreTranslationsd
-from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.dataset import Case, Domain, Structure
 from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
 from scanbridge.data.structures import in_table_values, table_of
@@ -28,10 +28,10 @@ from scanbridge.planning.plan import Plan
 IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
 
 
-def _item(case: Case, domain: Domain, name: str | None) -> Item:
+def _item(case: Case, domain: Domain, name: str | None, table: tuple[Structure, ...] = ()) -> Item:
     return image_item(case, name) | {
         "carried": case.label,
-        "structures": table_of(domain) if case.label else domain.structures,
+        "structures": table if case.label else domain.structures,
         "folder": domain.folder,
         "part": case.part,
     }
@@ -43,7 +43,8 @@ def items_to_translate(inputs: DataArgument, plan: Plan) -> list[Item]:
     items = []
     for domain in input_domains(inputs):
         name = domain.folder.parent.name if domain.folder.name in IMAGE_FOLDERS else domain.name
-        items += [_item(case, domain, name if name in known else None) for case in domain.cases]
+        table = table_of(domain)
+        items += [_item(case, domain, name if name in known else None, table) for case in domain.cases]
     return items
 
 

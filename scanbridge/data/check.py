@@ -90,11 +90,10 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
     domains = study.given_sources + [target for target in study.targets if target not in study.given_sources]
     findings = _read_all(domains, labelled)
     for domain in labelled:
-        if any(case.label for case in domain.part("train")):
-            findings.problems += _unlabelled(domain, "Add it, or move the image out of the source.")
-        else:
-            findings.problems.append(study.no_labels(domain))
-        (findings.problems if _unlabelled(domain, "") else findings.doubts).extend(_stray_labels(domain))
+        unlabelled = _unlabelled(domain, "Add it, or move the image out of the source.")
+        has_labels = any(case.label for case in domain.part("train"))
+        findings.problems += unlabelled if has_labels else [study.no_labels(domain)]
+        (findings.problems if unlabelled else findings.doubts).extend(_stray_labels(domain))
     for text, leaks in _repeats(domains, findings.seen):
         (findings.problems if leaks else findings.doubts).append(text)
     if labelled and same_structures and not study.labels:

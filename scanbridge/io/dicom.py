@@ -17,7 +17,7 @@ from pydicom.uid import UID
 
 from scanbridge.errors import UserError, reading
 from scanbridge.io.formats import dicom_files, is_dicom, visible_entries
-from scanbridge.io.scan import LPS_TO_RAS, Scan, as_volume, check_size, from_itk
+from scanbridge.io.scan import LPS_TO_RAS, Scan, check_size, from_itk
 from scanbridge.io.stacks import regular_volume
 
 Header = pydicom.Dataset
@@ -133,7 +133,7 @@ def read_dicom(path: Path) -> Scan:
     if any(np.ptp(np.array(values, dtype=float), axis=0).max() > 1e-2 for values in (directions, spacings, sizes)):
         raise UserError(f"{path}: its slices differ in size or direction. Keep those of one volume.")
 
-    volumes = [as_volume(from_itk(_pixels(file, header), file).voxels, file) for file, header in headers.items()]
+    volumes = [from_itk(_pixels(file, header), file).voxels for file, header in headers.items()]
     # PixelSpacing gives the step between rows first, and the orientation that along a row.
     axes = LPS_TO_RAS[:3, :3] @ np.array(directions[0], dtype=float).reshape(2, 3).T * np.array(spacings[0])[::-1]
     places = np.array(origins, dtype=float) @ LPS_TO_RAS[:3, :3]

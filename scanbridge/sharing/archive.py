@@ -15,7 +15,7 @@ from scanbridge.networks import WEIGHTS
 from scanbridge.planning.plan import PLAN
 from scanbridge.runs.bundle_writer import DATA_FILES
 
-MOST_BYTES = 8 * 2**30  # unpacked. A paper-size network with ten targets has 3 GB.
+MOST_BYTES = 8 * 2**30  # unpacked
 MOST_TEXT_BYTES = 16 * 2**20
 
 
