@@ -81,7 +81,10 @@ def _refuse_to_run(bundle_root: PathLike, *call: Any) -> None:
 
 def place(network: nn.Module, device: torch.device | str) -> nn.Module:
     """Move a network to its device, in the memory format in which convolutions are fastest."""
-    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    # With channels last, PyTorch 2.14 gives instance norm wrong gradients for a batch of one.
+    by_instance = any(isinstance(module, nn.InstanceNorm2d) for module in network.modules())
+    layout = torch.contiguous_format if by_instance else torch.channels_last
+    return network.to(device=device, memory_format=layout)  # type: ignore[call-overload,no-any-return]
 
 
 def load_network(

@@ -45,7 +45,7 @@ class Block(nn.Module):
                 y = (1 + gain) * y + shift
             y = convolution(F.leaky_relu(y, LEAK))
         y = (y + self.shortcut(x)) / math.sqrt(2)
-        return F.avg_pool2d(y, 2) if self.scale < 1 else y
+        return F.avg_pool2d(y, 2, ceil_mode=True) if self.scale < 1 else y
 
 
 class ByDomain(nn.Module):
@@ -89,9 +89,10 @@ class StarGAN2(Translator):
         out_channels: int = 1,
         channels: Sequence[int] = (64, 128, 256, 512, 512),
         hidden: int = 512,
+        reader_channels: Sequence[int] = (64, 128, 256, 512, 512, 512, 512),
     ) -> None:
         super().__init__()
-        self.channels, deep = list(channels), channels[-1]
+        self.reader_channels, deep = list(reader_channels), channels[-1]
         self.encoder = nn.Sequential(
             nn.Conv2d(in_channels, channels[0], 3, padding=1),
             *(Block(first, last, 0.5, "instance") for first, last in pairwise(channels)),
@@ -120,13 +121,17 @@ class StarGAN2(Translator):
 class StarGAN2Trainer(TranslatorTrainer):
     """Styles come from random codes and from reference images in turn. `network` receives the moving average.
 
-    The style, diversity and cycle losses and R1 all weigh 1, as in the paper. Diversity's weight falls to zero.
+    The style and diversity losses and R1 weigh 1, as in the paper. Diversity's weight falls to zero.
     """
 
-    def __init__(self, network: StarGAN2, learning_rate: float, averaging: float, **trainer_args: Any) -> None:
+    def __init__(
+        self, network: StarGAN2, learning_rate: float, cycle_weight: float, averaging: float, **trainer_args: Any
+    ) -> None:
+        self.cycle_weight = cycle_weight
         self.averaged, self.network, self.averaging = network, copy.deepcopy(network), averaging
         domains, device = len(network.mapping.heads), trainer_args["device"]
-        self.style_encoder, self.critic = (place(reader(network.channels, domains, n), device) for n in (STYLE, 1))
+        readers = (reader(network.reader_channels, domains, outputs) for outputs in (STYLE, 1))
+        self.style_encoder, self.critic = (place(each, device) for each in readers)
         mapping = list(self.network.mapping.parameters())
         others = [p for name, p in self.network.named_parameters() if not name.startswith("mapping.")]
         groups: Any = [
@@ -140,9 +145,12 @@ class StarGAN2Trainer(TranslatorTrainer):
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         source, target = self.direction(number)[:: random.choice([1, -1])]
         real, network = self.batch(source, random)["image"], self.network.train()
+        by_reference = number // len(self.directions) % 2 == 1
+        # If it learned from its own styles, the encoder would do best to give every image the same one.
+        self.style_encoder.requires_grad_(not by_reference)
 
         def style() -> Tensor:
-            if number // len(self.directions) % 2:
+            if by_reference:
                 return self.style_encoder(self.batch(target, random)["image"], target.route)  # type: ignore[no-any-return]
             return network.mapping(torch.randn(len(real), LATENT).to(real), target.route)  # type: ignore[no-any-return]
 
@@ -161,7 +169,8 @@ class StarGAN2Trainer(TranslatorTrainer):
                 "cycle": pixel_distance(network.styled(fake, self.style_encoder(real, source.route)), real),
             }
         diversity = (1 - number / self.state.max_epochs) * losses["diversity"]
-        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + losses["cycle"])
+        cycle = self.cycle_weight * losses["cycle"]
+        self.descend(self.optimizer, losses["adversarial"] + losses["style"] - diversity + cycle)
         update_average(self.averaged, network, self.averaging, number)
         return losses
 

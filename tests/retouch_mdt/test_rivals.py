@@ -82,6 +82,28 @@ def test_stargan2_has_one_generator_whose_style_decides_the_picture(training):
     assert torch.equal(workflow["network"](image, 2), workflow["network"](image, 2))
 
 
+def test_stargan2s_style_encoder_learns_from_random_styles_and_not_from_its_own(training):
+    trainer, random = training("stargan2", steps=40)["train#trainer"], np.random.RandomState(0)
+    turn = len(trainer.directions)
+    assert not changed(trainer.style_encoder, lambda: trainer.step(turn, random))
+    assert changed(trainer.style_encoder, lambda: trainer.step(2 * turn, random))
+
+
+@pytest.mark.parametrize("method", ["cyclegan", "stargan2", "stylebank"])
+def test_a_batch_of_one_has_the_gradient_that_it_has_beside_its_twin(training, method):
+    workflow = training(method, steps=4)
+    network, image = workflow["network"].eval(), torch.rand(1, 1, 32, 32)
+
+    def gradient(batch):
+        network.zero_grad()
+        result = network(batch.contiguous(memory_format=torch.channels_last), 1)
+        workflow["features"](result, ["relu1_2"])["relu1_2"].square().mean().backward()
+        return torch.cat([p.grad.flatten() for p in network.parameters() if p.grad is not None])
+
+    alone, twins = gradient(image), gradient(image.repeat(2, 1, 1, 1))
+    assert (alone - twins).norm() < 0.02 * twins.norm()
+
+
 def test_adain_gives_each_channel_the_styles_mean_and_spread_and_trains_only_its_decoder(training):
     content, style = torch.rand(2, 4, 9, 7), 3 + 5 * torch.rand(2, 4, 6, 6)
     result = adaptive_instance_norm(content, statistics(style))
