@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,15 @@ from torch.optim.lr_scheduler import LRScheduler
 from retouch_mdt.histograms import HistogramStep
 from retouch_mdt.losses import AnatomyLoss, DomainLoss, Grams
 from retouch_mdt.network import MDTNet
+from retouch_mdt.translator import TranslatorTrainer
 from retouch_mdt.vgg import VGGFeatures
-from scanbridge.data.slabs import SlabSampler
 from scanbridge.errors import UserError
 from scanbridge.networks import place
 from scanbridge.planning.plan import DomainPlan, Plan
-from scanbridge.training.trainer import Losses, StepTrainer
+from scanbridge.training.trainer import Losses
 
 
-class MDTTrainer(StepTrainer):
+class MDTTrainer(TranslatorTrainer):
     """Each step takes a batch of one source through the identity branch and its targets' transfer branches.
 
     Args:
@@ -39,8 +40,6 @@ class MDTTrainer(StepTrainer):
         self,
         network: MDTNet,
         plan: Plan,
-        sources: SlabSampler,
-        targets: SlabSampler,
         vgg: VGGFeatures,
         identity_loss: nn.Module,
         domain_loss: DomainLoss,
@@ -53,7 +52,7 @@ class MDTTrainer(StepTrainer):
         most_gradient: float | None,
         **trainer_args: Any,
     ) -> None:
-        self.network, self.sources, self.targets, self.histograms = network, sources, targets, HistogramStep(plan)
+        self.network, self.histograms = network, HistogramStep(plan)
         self.vgg = place(vgg, trainer_args["device"])
         self.identity_loss, self.domain_loss = identity_loss, domain_loss
         self.anatomy_loss = anatomy_loss and anatomy_loss.to(trainer_args["device"])
@@ -66,12 +65,12 @@ class MDTTrainer(StepTrainer):
         if len(weights) not in (1, plan.extra_routes):
             raise UserError(f"alpha has {len(weights)} weights. Give one, or {plan.extra_routes}: one for each target.")
         self.alpha = dict(enumerate(weights * (plan.extra_routes // len(weights)), start=1))
-        self.turns: list[tuple[DomainPlan, list[DomainPlan]]] = []
-        for source in plan.sources:
-            others = [domain for domain in plan.domains if domain.route and domain != source]
-            groups = [[target] for target in others] if one_target_a_step else [others]
-            self.turns += [(source, group) for group in groups if group]
-        super().__init__(**trainer_args)
+        super().__init__(plan, **trainer_args)
+        if one_target_a_step:
+            self.turns = [(source, [target]) for source, target in self.directions]
+        else:
+            by_source = groupby(self.directions, key=lambda direction: direction[0])
+            self.turns = [(source, [target for _, target in group]) for source, group in by_source]
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         source, targets = self.turns[(number - 1) % len(self.turns)]

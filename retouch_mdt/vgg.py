@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scanbridge.errors import UserError, suggestion
+from scanbridge.errors import DownloadError, UserError, suggestion
 from scanbridge.files import PathLike
 
 VGG16 = "timm/vgg16.tv_in1k"
@@ -32,7 +32,7 @@ def weights_file(source: PathLike, knob: str) -> Path:
     try:
         return Path(hf_hub_download(str(source), "model.safetensors"))
     except Exception as error:  # the hub's client raises a wide family, which changes between its versions
-        raise UserError(f"{source}: its pretrained weights could not be downloaded. {advice}") from error
+        raise DownloadError(f"{source}: its pretrained weights could not be downloaded. {advice}") from error
 
 
 def read_weights(path: Path, prefix: str = "") -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""The one exception that means "the user can fix this"."""
+"""The exceptions that mean "the user can fix this"."""
 
 from __future__ import annotations
 
@@ -9,6 +9,14 @@ from contextlib import contextmanager
 
 class UserError(Exception):
     """A mistake in the user's files or options. The message names the file, the cause and the remedy."""
+
+
+class DivergedError(UserError):
+    """Training met a value that is not a number."""
+
+
+class DownloadError(UserError):
+    """Pretrained weights could not be fetched."""
 
 
 def user_error_behind(error: BaseException | None) -> UserError | None:

@@ -123,9 +123,13 @@ def _minutes(pipeline: Pipeline) -> float | None:
 
 def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[str, int]:
     defaults = {stage.title: pipeline.workflow(stage)["steps"] for stage in pipeline.stages if stage.trains}
-    fixed = {title: steps for title, steps in defaults.items() if "steps" in pipeline.overrides[title]}
+    given = {title for title in defaults if "steps" in pipeline.overrides[title]}
+    untrained = {title for title, steps in defaults.items() if steps == 1} - given  # such as histogram matching
+    fixed = {title: steps for title, steps in defaults.items() if title in given | untrained}
     minutes, total = _minutes(pipeline), pipeline.request.steps
-    if minutes is None or len(fixed) == len(defaults):
+    if untrained and fixed == defaults:
+        steps = defaults
+    elif minutes is None or fixed == defaults:
         steps = defaults if total is None else share_steps(total, defaults, fixed)
     else:
         logger.info("Preparing the scans and timing a few steps.")

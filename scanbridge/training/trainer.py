@@ -16,7 +16,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from scanbridge.devices import has_bfloat16
-from scanbridge.errors import UserError
+from scanbridge.errors import DivergedError, UserError
 from scanbridge.training import ranks
 
 Losses = dict[str, torch.Tensor]
@@ -24,8 +24,8 @@ Losses = dict[str, torch.Tensor]
 RANK_STRIDE = 1_000_003  # between the ranks' seeds, so that no rank repeats a run with a neighbouring seed
 
 
-def diverged(step: int, sign: str) -> UserError:
-    return UserError(
+def diverged(step: int, sign: str) -> DivergedError:
+    return DivergedError(
         f"Training diverged at step {step}: {sign}. The last checkpoint is intact, and the same command resumes from "
         "it. If it diverges again, start a new run with a lower learning_rate."
     )

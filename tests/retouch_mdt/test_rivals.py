@@ -144,7 +144,8 @@ def test_vgg19_has_its_deeper_blocks_and_is_wired_in(tmp_path, training):
 
 def test_histogram_matching_turns_mr_into_the_cts_values_on_its_own_grid(heart, tmp_path):
     folders = heart / "mr_train", heart / "ct_train"
-    model = scanbridge.train_translator(*folders, tmp_path / "run", "histogram", steps=1, scored=False)
+    model = scanbridge.train_translator(*folders, tmp_path / "run", "histogram", minutes=30, scored=False)
+    assert read(tmp_path / "run/run.json")["steps"] == {"translator": 1}
     image = nib.load(heart / "mr_train/mr_train_1001_image.nii.gz")
     result, ct = model.translate(image), model.plan.domain("ct")
     assert (result.shape, model.plan.geometry.plane, ct.window) == (image.shape, "coronal", (-125, 275))

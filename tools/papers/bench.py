@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from scanbridge.data.dataset import Domain
 from scanbridge.data.splits import with_test_part
-from scanbridge.errors import UserError, suggestion
+from scanbridge.errors import DivergedError, DownloadError, UserError, suggestion
 from scanbridge.files import file_name, read_json, write_json
 from scanbridge.installed import BUNDLES
 from scanbridge.model import Model
@@ -25,7 +25,7 @@ from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
 
 # What leaves one row empty, rather than stopping all.
-NOT_RUN = {"could not be downloaded": "its pretrained weights could not be downloaded", "diverged": "it diverged"}
+NOT_RUN = {DownloadError: "its pretrained weights could not be downloaded", DivergedError: "it diverged"}
 
 logger = logging.getLogger("scanbridge")
 
@@ -42,6 +42,7 @@ class Cell:
 
     Attributes:
         sources, targets: each as `NAME=PATH`.
+        keeps: the ids that make it what it is, which `--set` leaves alone.
         share: of a cell's budget. A source segmenter gets half, and what goes on from it the other half.
         base: the cell whose steps its `train` stage takes. Where all else is equal too, that stage is shared.
         translator: the cell whose translations of the sources are further sources.
@@ -54,6 +55,7 @@ class Cell:
     sources: Sequence[str]
     targets: Sequence[str] = ()
     ids: Mapping[str, Any] = field(default_factory=dict)
+    keeps: Sequence[str] = ()
     share: float = 1.0
     base: Cell | None = None
     translator: Cell | None = None
@@ -116,21 +118,17 @@ class Bench:
             logger.info("\n=== %s, seed %d", cell.name, seed)
             try:
                 run_training(self._request(cell, seed))  # which also refuses a changed budget
-            except UserError as error:
-                if not (cause := next((text for sign, text in NOT_RUN.items() if sign in str(error)), None)):
-                    raise
-                self.not_run[cell.name] = cause
+            except (DownloadError, DivergedError) as error:
+                self.not_run[cell.name] = NOT_RUN[type(error)]
                 return
             self.results[cell.name, seed] = self._scores(cell, folder)
 
     def _request(self, cell: Cell, seed: int) -> Request:
         stages = stages_of(cell.command, cell.method, self.preset, len(cell.targets))
         ids = self._known([Workflow(stage.bundle, stage.configs) for stage in stages]) | dict(cell.ids)
-        ids = {name: value for name, value in ids.items() if (name, cell.method) != ("vgg", "mdt-vgg19")}
+        ids = {name: value for name, value in ids.items() if name not in cell.keeps}
         if cell.base:
             ids["train.steps"] = (RunFolder(self.folder(cell.base, seed) / "run").record() or {})["steps"]["train"]
-        if cell.method == "histogram":
-            ids["translator.steps"] = 1
         fixed = all(f"{stage.name}.steps" in ids for stage in stages if stage.trains)
         budget: dict[str, Any] = {
             "minutes": None if fixed else self.minutes and self.minutes * cell.share,

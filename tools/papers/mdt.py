@@ -63,7 +63,8 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
 
     def translator(method: str, **ids: Any) -> Cell:
         name = " ".join(["translator", method, *(f"{key}={value}" for key, value in ids.items())])
-        return Cell(name, "train-translator", method, everything, ids=ids, options=split)
+        keeps = ["vgg"] * (method == ABLATIONS["VGG-19"])
+        return Cell(name, "train-translator", method, everything, ids=ids, keeps=keeps, options=split)
 
     def write(number: int, title: str, rows: Sequence[Row]) -> None:
         theirs = published.MDT[number] if is_retouch else {}
