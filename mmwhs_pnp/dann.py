@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -15,6 +16,7 @@ from mmwhs_pnp.losses import logistic_loss
 from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import place
+from scanbridge.training.averaging import update_average
 from scanbridge.training.trainer import Losses, StepTrainer
 
 
@@ -28,6 +30,7 @@ class DANNTrainer(StepTrainer):
 
     Args:
         reversal: the paper's λ at the end. It rises from 0, while the classifier is still poor.
+        averaging: as for PnP-AdaNet, `network` receives a moving average of the weights. At 0 it is the last ones.
     """
 
     def __init__(
@@ -40,12 +43,14 @@ class DANNTrainer(StepTrainer):
         loss_function: nn.Module,
         optimizer: MakeOptimizer,
         reversal: float,
+        averaging: float,
         **trainer_args: Any,
     ) -> None:
-        self.network, self.route, self.source, self.target = network, route, source, target
+        self.averaged, self.route, self.source, self.target = network, route, source, target
+        self.network = copy.deepcopy(network)
         self.classifier, self.loss_function = place(classifier, trainer_args["device"]), loss_function
-        self.view, self.reversal = classifier.view, reversal
-        self.optimizer = optimizer([*network.dam(route).parameters(), *classifier.parameters()])
+        self.view, self.reversal, self.averaging = classifier.view, reversal, averaging
+        self.optimizer = optimizer([*self.network.dam(route).parameters(), *classifier.parameters()])
         super().__init__(**trainer_args)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
@@ -61,8 +66,9 @@ class DANNTrainer(StepTrainer):
             "domain": logistic_loss(scores[:count], scores[count:]),
         }
         self.descend(self.optimizer, losses["segmentation"] + losses["domain"])
+        update_average(self.averaged.dam(self.route), self.network.dam(self.route), self.averaging, number)
         return losses
 
     def stateful(self) -> dict[str, Any]:
-        parts = {"dam": self.network.dam(self.route), "classifier": self.classifier}
-        return parts | {"optimizer": self.optimizer, "target_field": self.target}
+        parts = {"dam": self.network.dam(self.route), "averaged_dam": self.averaged.dam(self.route)}
+        return parts | {"classifier": self.classifier, "optimizer": self.optimizer, "target_field": self.target}

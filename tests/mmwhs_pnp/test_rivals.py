@@ -31,6 +31,34 @@ def test_the_reversal_keeps_values_and_turns_the_gradient_round():
     assert (reversed_features.tolist(), features.grad.tolist()) == ([1, -2], [-1, -2])
 
 
+def test_danns_encoder_works_against_the_classifier_that_it_trains(adaptation):
+    trainer = adaptation("dann", steps=10, amp=False)["train#trainer"]
+    trainer.loss_function = lambda logits, _: 0 * logits.sum()
+    trainer.optimizer.param_groups[0]["lr"] = 0
+    trainer.classifier.eval()  # or its spectral norm would move between the two steps
+    parts = next(trainer.network.dam(1).parameters()), next(trainer.classifier.parameters())
+    gradients = []
+    for part in parts:
+        part.register_hook(lambda gradient: gradients.append(gradient.clone()))
+    for trainer.reversal in (1.0, -1.0):  # at -1 the gradient is the plain one
+        trainer.step(10, np.random.RandomState(0))
+    classifier, encoder, plain_classifier, plain_encoder = gradients
+    assert encoder.any()
+    assert (encoder + plain_encoder).norm() < 0.01 * encoder.norm()
+    torch.testing.assert_close(classifier, plain_classifier)
+
+
+def test_addas_encoder_learns_to_pass_for_the_source_with_the_logistic_loss(adaptation):
+    trainer = adaptation("adda", steps=100, warmup_steps=20, critic_updates=1, amp=False)["train#trainer"]
+    assert (trainer.critic_loss, trainer.fooling_loss) == (logistic_loss, inverted_label_loss)
+    random = np.random.RandomState(0)
+    for number in range(1, 21):
+        trainer.step(number, random)
+    trainer.critic_optimizer.param_groups[0]["lr"] = 0  # against a critic that stands still, the loss must fall
+    losses = [trainer.step(number, random)["dam"].item() for number in range(21, 41)]
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+
+
 def test_the_classifiers_losses_are_cross_entropies():
     sure = torch.tensor([math.log(3)])  # of the source, by three to one
     assert logistic_loss(sure, sure).item() == pytest.approx(-math.log(0.75) - math.log(0.25))

@@ -6,7 +6,6 @@ from helpers import interrupt, read, run, same_weights, translator_workflow, wei
 
 import scanbridge
 from retouch_mdt.histograms import LEVELS
-from retouch_mdt.network import MDTNet
 from retouch_mdt.rivals.adain import adaptive_instance_norm, statistics
 from retouch_mdt.rivals.cyclegan import Pool
 from retouch_mdt.vgg import VGGFeatures
@@ -14,8 +13,8 @@ from scanbridge.runs.methods import stages_of
 from scanbridge.runs.workflow import Workflow
 
 NARROW = {"adain": {"network_args": {"encoder": [8] * 4}}}
-LOSSES = {"cyclegan": "cycle", "stargan2": "cycle", "adain": "style", "stylebank": "identity"}
-LOSSES |= {"mdt-direct": "identity", "mdt-bank": "domain"}
+LOSSES = {"cyclegan": "cycle", "stargan2": "cycle", "adain": "style", "stylebank": "style"}
+LOSSES |= {"mdt-direct": "domain", "mdt-bank": "domain"}
 
 
 @pytest.fixture
@@ -122,11 +121,15 @@ def test_stylebank_trains_one_bank_twice_and_then_the_auto_encoder_alone(trainin
     assert [len(moved) for moved in banks] == [1, 1, 0]
 
 
-def test_mdt_nets_ablations_drop_the_residual_and_the_dense_modules():
+def test_mdt_nets_ablations_drop_the_residual_and_the_dense_modules(training):
     image = torch.rand(1, 1, 16, 16)
-    assert torch.equal(MDTNet(1)(image, 1), image)
-    assert not MDTNet(1, adds_residual=False)(image, 1).any()
-    assert [len(list(module.parameters())) for module in MDTNet(1, dense=False).transfers[0]] == [1] * 4
+    whole, direct, bank = (
+        training(method, name=method, steps=4, histogram_step=False)["network"]
+        for method in ("mdt", "mdt-direct", "mdt-bank")
+    )
+    assert torch.equal(whole(image, 1), image)
+    assert not direct(image, 1).any()
+    assert [len(list(module.parameters())) for module in bank.transfers[0]] == [1] * 4
 
 
 def test_vgg19_has_its_deeper_blocks_and_is_wired_in(tmp_path, training):
