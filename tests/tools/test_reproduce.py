@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 from helpers import read, same_weights, save, voxels, weights
 from papers import mdt, release
+from papers.bench import Bench
 from reproduce import main
 from tfrecord.writer import TFRecordWriter
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.errors import DownloadError
+from scanbridge.runs.folder import RunFolder
+from scanbridge.runs.methods import stages_of
 
 
 def table(path):
@@ -56,10 +60,52 @@ def test_five_cases_of_each_retouch_vendor_are_held_out(tmp_path):
     assert [sum(case.name in chosen for case in vendor.cases) for vendor in vendors] == [5, 5, 5]
 
 
+@pytest.fixture
+def asked(monkeypatch):
+    """What each cell asks to train, by its name. Nothing is trained, and every row ends as not run."""
+    requests = {}
+
+    def record(self, cell, seed, timeout):
+        for earlier in filter(None, (cell.base, cell.translator)):
+            record(self, earlier, seed, timeout)
+        request = requests[cell.name] = self._request(cell, seed)
+        stages = [
+            stage for stage in stages_of(cell.command, cell.method, self.preset, len(cell.targets)) if stage.trains
+        ]
+        steps = {stage.title: request.overrides[f"{stage.name}.steps"] for stage in stages}
+        RunFolder(request.out).save_record({}, steps)
+        self.not_run[cell.name] = "skipped"
+
+    monkeypatch.setattr(Bench, "_finish", record)
+    monkeypatch.setattr(Bench, "translations", lambda *_: [])
+    return requests
+
+
+@pytest.mark.parametrize(
+    ("paper", "data", "rows"), [("pnp", "heart", [9, 15, 14, 14]), ("mdt", "retina", [6, 8, 21, 4])]
+)
+def test_the_full_size_command_gives_every_row_the_papers_steps(request, asked, tmp_path, paper, data, rows):
+    reproduce(paper, request.getfixturevalue(data), "--preset", "paper", "--out", tmp_path)
+    assert [len(table(tmp_path / f"table-{number}.csv")) for number in range(1, 5)] == rows
+    assert {(each.preset, each.steps, each.minutes) for each in asked.values()} == {("paper", None, None)}
+    for default in (each for each in asked.values() if each.method == "bridge"):
+        assert default.overrides["train.steps"] + default.overrides["adapt.steps"] == 50000
+
+
+def test_weights_that_cannot_be_downloaded_leave_their_row_not_run(retina, tmp_path, monkeypatch):
+    def offline(request):
+        raise DownloadError("no connection")
+
+    monkeypatch.setattr("papers.bench.run_training", offline)
+    reproduce("mdt", retina, "--out", tmp_path, "--steps", 6, "--tables", 4, "--rows", "vgg-19")
+    assert table(tmp_path / "table-4.csv")["VGG-19"]["Not run"] == "its pretrained weights could not be downloaded"
+
+
 @pytest.mark.slow
 def test_pnp_on_the_release(records, tmp_path):
-    reproduce("pnp", records, "--out", tmp_path / "out", "--steps", 8, "--tables", 3, "--rows", "pnp")
+    reproduce("pnp", records, "--out", tmp_path / "out", "--steps", 8, "--tables", 3, 4, "--rows", "pnp")
     assert table(tmp_path / "out/table-3.csv")["PnP-AdaNet"]["Published Dice"] == "63.9"
+    assert table(tmp_path / "out/table-4.csv")["PnP-AdaNet"]["Published Dice"] == "54.3"
     assert read(tmp_path / "out/cells/mr-to-ct pnp/seed-0/run/bundle/plan.json")["geometry"]["spacing"][0] == 6
 
 
@@ -79,6 +125,7 @@ def test_pnp_on_mmwhs_shares_its_source_stage_and_resumes(heart, tmp_path, capsy
     assert {row["case"] for row in scores["cases"]} == {"ct_train_1003"}
     assert float(methods["DANN"]["Mean Dice"]) == scores["summary"]["ct"]["as_segmented"]["mean"]["dice"]["mean"]
     assert methods["DANN"]["Published Dice"] == "34.5"
+    assert {row["Steps"] for row in table(tmp_path / "table-2.csv").values()} == {"20 + 20"}
     assert "synthetic" in (tmp_path / "table-2.md").read_text(encoding="utf-8")
     assert {"table-3-masks.png", "table-3-translations.png"} <= {file.name for file in tmp_path.iterdir()}
 
@@ -99,7 +146,7 @@ def test_mdt_on_retouch(retina, vgg, tmp_path):
 
     rows = ("no adaptation", "u-net, histogram")
     reproduce("mdt", retina, "--out", tmp_path, "--steps", 6, "--tables", 2, 3, "--rows", *rows, "--set", *ids)
-    assert len(table(tmp_path / "table-2.csv")["No adaptation"]) == 1 + 6 + 2
+    assert len(table(tmp_path / "table-2.csv")["No adaptation"]) == 1 + 6 + 3
     splits = read(tmp_path / "cells/unet Histogram matching/seed-0/run/splits.json")["cases"]
     tested = {case["case"] for case in splits if case["use"] == "test"}
     assert (len({case["domain"] for case in splits}), len(tested)) == (9, 3)

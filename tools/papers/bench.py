@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -24,6 +25,8 @@ from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
 
+TRANSLATORS = {"CycleGAN": "cyclegan", "StarGAN v2": "stargan2", "AdaIN": "adain", "StyleBank": "stylebank"}
+TRANSLATORS |= {"Histogram matching": "histogram", "MDT-Net": "mdt"}
 # What leaves one row empty, rather than stopping all.
 NOT_RUN = {DownloadError: "its pretrained weights could not be downloaded", DivergedError: "it diverged"}
 
@@ -44,7 +47,7 @@ class Cell:
         sources, targets: each as `NAME=PATH`.
         keeps: the ids that make it what it is, which `--set` leaves alone.
         share: of a cell's budget. A source segmenter gets half, and what goes on from it the other half.
-        base: the cell whose steps its `train` stage takes. Where all else is equal too, that stage is shared.
+        base: the cell whose steps it takes, in the stages that both have. An equal first stage is trained once.
         translator: the cell whose translations of the sources are further sources.
         options: further fields of its `Request`.
     """
@@ -105,6 +108,14 @@ class Bench:
         """Each seed's `metrics.json`. Empty if any failed, since the others alone would flatter the method."""
         return [] if cell.name in self.not_run else [self.results[cell.name, seed] for seed in self.seeds]
 
+    def steps_taken(self, *cells: Cell) -> str:
+        """Each stage's steps, as the mean over cells and seeds. With them a timed table repeats on another machine."""
+        runs = [self._steps(cell, seed).values() for cell in cells for seed in self.seeds]
+        return " + ".join(f"{fmean(stage):.0f}" for stage in zip(*runs, strict=True))
+
+    def _steps(self, cell: Cell, seed: int) -> dict[str, int]:
+        return dict((RunFolder(self.folder(cell, seed) / "run").record() or {})["steps"])
+
     def _finish(self, cell: Cell, seed: int, timeout: int) -> None:
         for earlier in filter(None, (cell.base, cell.translator)):
             self._finish(earlier, seed, timeout)
@@ -128,7 +139,8 @@ class Bench:
         ids = self._known([Workflow(stage.bundle, stage.configs) for stage in stages]) | dict(cell.ids)
         ids = {name: value for name, value in ids.items() if name not in cell.keeps}
         if cell.base:
-            ids["train.steps"] = (RunFolder(self.folder(cell.base, seed) / "run").record() or {})["steps"]["train"]
+            taken = self._steps(cell.base, seed)
+            ids |= {f"{stage.name}.steps": taken[stage.title] for stage in stages if stage.title in taken}
         fixed = all(f"{stage.name}.steps" in ids for stage in stages if stage.trains)
         budget: dict[str, Any] = {
             "minutes": None if fixed else self.minutes and self.minutes * cell.share,

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from papers import published
-from papers.bench import Bench, Cell, labelled_hold_out
+from papers import figures, published
+from papers.bench import TRANSLATORS, Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, save_figure, write_grid, write_table
-from papers.pnp import TRANSLATORS
-from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.dataset import Domain
 from scanbridge.data.layouts import find_domains
 from scanbridge.errors import UserError
-from scanbridge.files import digest, read_json
-from scanbridge.io.reading import read_image
-from scanbridge.io.scan import Scan
+from scanbridge.files import digest
 from scanbridge.metrics.tables import AS_SEGMENTED
-from scanbridge.model import Model
-from scanbridge.report import pictures
 
 ABLATIONS = {
     "No residual output": "mdt-direct",
@@ -64,7 +58,8 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
     def translator(method: str, **ids: Any) -> Cell:
         name = " ".join(["translator", method, *(f"{key}={value}" for key, value in ids.items())])
         keeps = ["vgg"] * (method == ABLATIONS["VGG-19"])
-        return Cell(name, "train-translator", method, everything, ids=ids, keeps=keeps, options=split)
+        base = translator("mdt", **ids) if method.startswith("mdt-") else None
+        return Cell(name, "train-translator", method, everything, ids=ids, keeps=keeps, base=base, options=split)
 
     def write(number: int, title: str, rows: Sequence[Row]) -> None:
         theirs = published.MDT[number] if is_retouch else {}
@@ -80,7 +75,10 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
             cells = bench.wanted({name: translator(method, **ids) for name, method in methods.items()})
             bench.run(cells.values())
             write(number, f"{title}, over all directions", _quality(bench, cells))
-            _pictures(bench, number, find_domains(everything), {n: c for n, c in cells.items() if bench.metrics(c)})
+            if done := {name: cell for name, cell in cells.items() if bench.metrics(cell)}:
+                grid = figures.directions(bench, find_domains(everything), held_out(domains), done)
+                write_grid(bench.out / f"table-{number}-translations.png", grid)
+                save_figure(figures.scores(bench, done), bench.out / f"table-{number}-scores.png")
 
     if 2 in tables:
         rows = []
@@ -98,19 +96,14 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
         write(2, "Adaptation: mean Dice of DeepLabV3+ on the vendors that it has no labels of", rows)
 
     if 3 in tables:
-        extras = {"real scans only": None} | {name: translator(method) for name, method in TRANSLATORS.items()}
-        cells = {
-            f"{title}, {name}": Cell(
-                f"{network} {name}",
-                "train",
-                "supervised",
-                everything,
-                translator=extra,
-                options={"network": network, **split},
-            )
-            for title, network in NETWORKS.items()
-            for name, extra in extras.items()
-        }
+        cells = {}
+        for title, network in NETWORKS.items():
+            options = {"network": network, **split}
+            real = Cell(f"{network} real scans only", "train", "supervised", everything, options=options)
+            cells[f"{title}, real scans only"] = real
+            for name, method in TRANSLATORS.items():
+                extra = translator(method)
+                cells[f"{title}, {name}"] = replace(real, name=f"{network} {name}", base=real, translator=extra)
         rows = [_dice(bench, name, {d: (cell, d) for d in arguments}) for name, cell in bench.wanted(cells).items()]
         write(3, "Augmentation: mean Dice when trained on all vendors and on Table 1's translations", rows)
 
@@ -126,7 +119,8 @@ def _dice(bench: Bench, name: str, columns: Mapping[str, tuple[Cell, str]]) -> R
     }
     for column, values in scores.items():
         row |= over_seeds(column, values)
-    return row | over_seeds("Mean", np.array(list(scores.values()), dtype=float).mean(axis=0).tolist())
+    row |= over_seeds("Mean", np.array(list(scores.values()), dtype=float).mean(axis=0).tolist())
+    return row | {"Steps": bench.steps_taken(*(cell for cell, _ in columns.values()))}
 
 
 def _quality(bench: Bench, cells: Mapping[str, Cell]) -> list[Row]:
@@ -137,52 +131,7 @@ def _quality(bench: Bench, cells: Mapping[str, Cell]) -> list[Row]:
         for heading, measure in MEASURES.items():
             means = [fmean(d["rows"][kind][measure]["value"] for d in metrics["directions"]) for metrics in seeds]
             result |= over_seeds(heading, means)
-        return result
+        return result | {"Steps": bench.steps_taken(cell) if kind == "translated" else ""}
 
     untranslated = [row("Untranslated", cell, "untranslated") for cell in cells.values() if bench.metrics(cell)][:1]
     return untranslated + [row(name, cell, "translated") for name, cell in cells.items()]
-
-
-def _pictures(bench: Bench, number: int, domains: Sequence[Domain], cells: Mapping[str, Cell]) -> None:
-    """From the first seed: a test image in every direction, scores by direction, and the training loss."""
-    if not cells:
-        return
-    models = {name: Model(bench.folder(cell) / "run", bench.device) for name, cell in cells.items()}
-    plan, tested = next(iter(models.values())).plan, held_out(domains)
-
-    def example(domain: Domain) -> Scan:
-        cases: list[Case] = [c for c in domain.cases if c.name in tested] or domain.part("test") or domain.part("train")
-        return read_image(cases[0].image)
-
-    def shown(scan: Scan) -> Any:
-        sliced = pictures.in_slices(scan, plan.geometry)
-        return pictures.overlay(sliced, plan.domains[0], len(sliced.voxels) // 2, None, scan.is_picture)
-
-    rows = {}
-    for source, target in permutations(domains, 2):
-        scan = example(source)
-        stored = Scan(scan.voxels.astype(scan.stored_as), scan.affine, is_picture=scan.is_picture)
-        row = {"Source": shown(scan)}
-        for name, model in models.items():
-            result = model.predict(stored, domain=source.name, to=target.name)["translations"][target.name]
-            row[name] = shown(Scan(result.voxels, result.affine, is_picture=scan.is_picture))
-        rows[f"{source.name} → {target.name}"] = row | {"A real target": shown(example(target))}
-    write_grid(bench.out / f"table-{number}-translations.png", rows)
-
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
-    *bars, losses = figure.subplots(1, 3)
-    for index, (name, cell) in enumerate(cells.items()):
-        directions = bench.metrics(cell)[0]["directions"]
-        places = np.arange(len(directions)) + 0.8 * (index + 0.5) / len(cells) - 0.4
-        for axes, heading in zip(bars, ("FID", "LPIPS similarity (%)"), strict=True):
-            values = [direction["rows"]["translated"][MEASURES[heading]]["value"] for direction in directions]
-            axes.bar(places, values, 0.8 / len(cells), label=name, color=f"C{index}")
-            titles = [f"{direction['source']}\n↓\n{direction['target']}" for direction in directions]
-            axes.set_xticks(range(len(titles)), titles, parse_math=False, fontsize=7)
-            axes.set_title(heading)
-        curves = read_json(bench.folder(cell) / "run/stages/translator/history.json")["curves"]
-        if "domain" in curves:
-            losses.plot(*np.transpose(curves["domain"]), color=f"C{index}")
-    losses.set(title="MDT-Net's domain loss", xlabel="step", yscale="log")
-    figure.legend(*bars[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(cells))
-    save_figure(figure, bench.out / f"table-{number}-scores.png")

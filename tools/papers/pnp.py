@@ -5,31 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from papers import published, release
-from papers.bench import Bench, Cell, labelled_hold_out
+from mmwhs_pnp.critics import PREDICTIONS
+from papers import figures, published, release
+from papers.bench import TRANSLATORS, Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, write_grid, write_table
 from scanbridge.data.dataset import Domain
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.structures import label_fields, to_channels
 from scanbridge.errors import UserError
-from scanbridge.io.reading import read_image, read_label
-from scanbridge.io.scan import Scan
-from scanbridge.io.writing import output_path
 from scanbridge.metrics.tables import AS_SEGMENTED
-from scanbridge.planning.plan import Plan
-from scanbridge.report import pictures
 from scanbridge.runs.methods import stages_of
 from scanbridge.runs.workflow import Workflow
 
-TRANSLATORS = {"CycleGAN": "cyclegan", "StarGAN v2": "stargan2", "AdaIN": "adain", "StyleBank": "stylebank"}
-TRANSLATORS |= {"Histogram matching": "histogram", "MDT-Net": "mdt"}
-PREDICTIONS = ("logits", "softmax", "argmax")
-PICTURED = ("No adaptation", "DANN", "ADDA", "CycleGAN", "PnP-AdaNet", "Default (U-Net)")
 METHOD = (
     "Dice of each structure, and the mean Dice and ASD in voxels, of the masks as `segment` writes them. ± is the SD "
-    "over seeds. ASD is n/a if any case misses a structure. No crop, checkpoint or setting is chosen by a test label."
+    "over seeds. ASD is n/a if any case misses a structure. We choose no crop, checkpoint or setting by a test label. "
+    "The row without adaptation is the segmenter that the others go on from, and has half a cell's budget."
 )
 
 
@@ -52,7 +42,7 @@ class Direction:
     def variant(self, name: str, **ids: Any) -> Cell:
         if all(self.usual[key] == value for key, value in ids.items()):
             return self.pnp
-        return self.cell(name, "pnp", base=self.base, ids={f"adapt.{key}": value for key, value in ids.items()})
+        return self.cell(name, "pnp", base=self.pnp, ids={f"adapt.{key}": value for key, value in ids.items()})
 
     @property
     def usual(self) -> Workflow:
@@ -61,9 +51,9 @@ class Direction:
 
     def supervised(self) -> dict[str, Cell]:
         return {
-            "Cascade": self.cell("cascade", "cascade", "unet", "train", share=0.5),
-            "U-Net": self.cell("unet", "none", "unet", share=0.5),
-            "Dilated": self.base,
+            "Cascade": self.cell("supervised cascade", "cascade", "unet", "train"),
+            "U-Net": self.cell("supervised unet", "supervised", "unet", "train"),
+            "Dilated": self.cell("supervised dilated", "supervised", "dilated", "train"),
         }
 
     def ablations(self) -> dict[str, Cell]:
@@ -139,8 +129,8 @@ def reproduce(bench: Bench, data: Sequence[str], tables: Sequence[int]) -> None:
         if number in (3, 4):
             way, cells = forward if number == 3 else back, {name: cell for name, (cell, _) in rows.items()}
             cells = {name: cell for name, cell in cells.items() if bench.metrics(cell)}
-            write_grid(bench.out / f"table-{number}-masks.png", _masks(bench, way.target, cells))
-            write_grid(bench.out / f"table-{number}-translations.png", _translations(bench, way.source, cells))
+            write_grid(bench.out / f"table-{number}-masks.png", figures.masks(bench, way.target, cells))
+            write_grid(bench.out / f"table-{number}-translations.png", figures.training_scans(bench, way.source, cells))
 
 
 def _row(bench: Bench, name: str, cell: Cell, data: str) -> Row:
@@ -151,46 +141,4 @@ def _row(bench: Bench, name: str, cell: Cell, data: str) -> Row:
         row |= over_seeds(structure, [summary["structures"][structure]["dice"]["mean"] for summary in summaries])
     for heading, measure in (("Mean Dice", "dice"), ("ASD", "asd_voxels")):
         row |= over_seeds(heading, [summary["mean"][measure]["mean"] for summary in summaries])
-    return row
-
-
-def _masks(bench: Bench, target: Domain, cells: Mapping[str, Cell]) -> dict[str, dict[str, Any]]:
-    """Three test cases, with their labels and the first seed's masks."""
-    shown = {name: cell for name, cell in cells.items() if name in PICTURED}
-    if not shown:
-        return {}
-    first = next(iter(shown.values()))
-    plan = Plan.of_bundle(bench.folder(first) / "run/bundle")
-    scored = {row["case"] for row in bench.metrics(first)[0]["cases"] if row["data"] == target.name}
-    own_values = {"channels": {int(value): n for n, value in enumerate(plan.label_values)}, "declared": True}
-    rows = {}
-    for case in [case for case in target.cases if case.name in scored][:3]:
-        image = read_image(case.image)
-        files = {"Labels": (case.label, label_fields(target, plan.structures))}
-        for name, cell in shown.items():
-            files[name] = output_path(bench.folder(cell) / "masks" / target.name, case.name, case.image), own_values
-        masks: dict[str, Any] = {"Scan": None}
-        for name, (path, fields) in files.items():
-            assert path is not None
-            voxels = to_channels(read_label(path, image).voxels, path=path, **fields)
-            masks[name] = pictures.in_slices(Scan(voxels, image.affine), plan.geometry).voxels
-        sliced, index = pictures.in_slices(image, plan.geometry), pictures.fullest_slice(masks["Labels"])
-        rows[case.name] = {
-            n: pictures.overlay(sliced, plan.domain(target.name), index, m, True) for n, m in masks.items()
-        }
-    return rows
-
-
-def _translations(bench: Bench, source: Domain, cells: Mapping[str, Cell]) -> dict[str, dict[str, Any]]:
-    """Three of the source's training cases, as each translator gave them to the segmenter."""
-    runs = {name: bench.folder(cell) / "run" for name, cell in cells.items() if name in TRANSLATORS}
-    rows: dict[str, dict[str, Any]] = {}
-    for name, run in runs.items():
-        plan, (translated,) = Plan.of_bundle(run / "bundle"), find_domains(list(run.glob("stages/translate/data/*/")))
-        for case in translated.cases[:3]:
-            original = next(each for each in source.cases if each.name == case.name)
-            for title, path, domain in (("Scan", original.image, plan.domains[0]), (name, case.image, plan.domains[1])):
-                image = pictures.in_slices(read_image(path), plan.geometry)
-                picture = pictures.overlay(image, domain, len(image.voxels) // 2, None, True)
-                rows.setdefault(case.name, {})[title] = np.asarray(picture)
-    return rows
+    return row | {"Steps": bench.steps_taken(cell)}
