@@ -25,6 +25,7 @@ class Scan:
     Attributes:
         stored_as: the file's data type, where `voxels` has been converted from it.
         doubt: what may be wrong with it, and what to check.
+        modality: what the file declares, as DICOM's code: `CT`, `MR`, `OPT` for OCT, and so on.
     """
 
     voxels: np.ndarray
@@ -32,6 +33,7 @@ class Scan:
     stored_as: np.dtype | None = None
     is_picture: bool = False
     doubt: str | None = None
+    modality: str | None = None
 
     @property
     def spacing(self) -> np.ndarray:
