@@ -49,6 +49,16 @@ def _uid(file: Path) -> str:
     return str(_header(file).get("SeriesInstanceUID"))
 
 
+def patient_id(path: Path) -> str | None:
+    """The PatientID of a case given as a folder or a file, from one header. None where it is empty."""
+    file = next(dicom_files(path), None) if path.is_dir() else path
+    if file is None or not is_dicom(file):
+        return None
+    header = _header(file)
+    with warnings.catch_warnings(action="ignore"):  # pydicom decodes a value on first use, and would quote it
+        return str(header.get("PatientID") or "").strip() or None
+
+
 def _frames(headers: dict[Path, Header]) -> int:
     return sum(int(header.get("NumberOfFrames") or 1) for header in headers.values())
 

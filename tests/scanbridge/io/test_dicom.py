@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from scanbridge.data.layouts import find_inputs
 from scanbridge.errors import UserError
+from scanbridge.io.dicom import patient_id
 from scanbridge.io.reading import read_label, read_scan
 from scanbridge.io.writing import write_like
 
@@ -136,3 +137,10 @@ def test_two_holes_side_by_side_do_not_hide_each_other(tmp_path):
     origins = np.outer([0, 1, 2, 3, 20, 37, 38, 39, 40], [0, 0, 1])
     with pytest.raises(UserError, match="missing"):
         read_scan(save_dicom(tmp_path, np.zeros((2, 2, 9)), AFFINE, origins))
+
+
+@pytest.mark.parametrize(("stored", "expected"), [(" p7 ", "p7"), ("", None)])
+def test_the_patient_of_a_folder_or_a_file(tmp_path, stored, expected):
+    folder = save_dicom(tmp_path / "study/series", VOXELS, AFFINE, PatientID=stored)
+    assert [patient_id(path) for path in (tmp_path, folder, folder / "IM0002")] == [expected] * 3
+    assert patient_id(save(tmp_path / "a.nii", VOXELS * 1.0)) is None
