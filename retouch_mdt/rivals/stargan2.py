@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from retouch_mdt.translator import Translator, TranslatorTrainer, pixel_distance
 from scanbridge.networks import place
 from scanbridge.training.averaging import update_average
+from scanbridge.training.ranks import from_writer
 from scanbridge.training.trainer import Losses
 
 LATENT, STYLE = 16, 64  # the sizes of a random code, and of the style made from it
@@ -143,7 +144,8 @@ class StarGAN2Trainer(TranslatorTrainer):
         super().__init__(**trainer_args)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
-        source, target = self.direction(number)[:: random.choice([1, -1])]
+        # The direction decides which heads get gradients, so all ranks must take the same one.
+        source, target = self.direction(number)[:: from_writer(int(random.choice([1, -1])))]
         real, network = self.batch(source, random)["image"], self.network.train()
         by_reference = number // len(self.directions) % 2 == 1
         # If it learned from its own styles, the encoder would do best to give every image the same one.

@@ -2,12 +2,14 @@
 
 Each rank draws batches of its own, and gradients and norm statistics are averaged every step. `DistributedDataParallel`
 would do that only for a module's `forward`, while our trainers call parts of a network and update several in turn.
+So a step must reach the same parameters on every rank: take a random choice among them through `from_writer`.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -19,17 +21,25 @@ from scanbridge.errors import UserError
 
 T = TypeVar("T")
 
+# The others wait while the writer preprocesses every scan, and NCCL's default gives up after ten minutes. A rank that
+# dies is not waited for: torchrun then stops the rest.
+LONGEST_WAIT = timedelta(days=1)
+
 
 def join_ranks(device_name: str | None = None) -> torch.device:
     """Join `torchrun`'s other processes, and return this one's device: a GPU of its own, or the CPU."""
     if "LOCAL_RANK" not in os.environ:
         raise UserError("multi_gpu_train.json needs several processes. Start it with torchrun -m monai.bundle run.")
-    device = choose_device(device_name)
-    if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+    # No rank falls back to the CPU on its own, since all must use one backend.
+    kind = (device_name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise UserError(f"Several processes can train on cpu or cuda, not on {kind}. Leave out multi_gpu_train.json.")
+    device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}" if kind == "cuda" else kind)
+    if kind == "cuda":
         torch.cuda.set_device(device)
     if not _joined():
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        backend = "nccl" if kind == "cuda" and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
+        distributed.init_process_group(backend, timeout=LONGEST_WAIT)
     return device
 
 
