@@ -63,7 +63,7 @@ class RandAppearanced(RandomizableTransform):
         values[1:] += self.R.rand() ** 0.5 * (self.R.uniform(0.1, 1, KNOTS - 1) - values[1:])
         places = np.concatenate([[0], np.sort(self.R.uniform(0.05, 0.95, KNOTS - 2)), [1]])
         table = x.new_tensor(np.interp(np.linspace(0, 1, 256), places, values))
-        return table.take((255 * x).round().long())
+        return table[(255 * x).round().long()]  # `take` has no kernel for Apple's GPUs
 
     def _per_structure(self, x: Tensor, label: Tensor) -> Tensor:
         count = int(label.max()) + 1
@@ -74,7 +74,7 @@ class RandAppearanced(RandomizableTransform):
         offsets = wanted - gains * means
         gains[0], offsets[0] = 1, 0
         # Softened, as a scanner's edges are, so that the label's very outline is not there to be read off.
-        return x * _blurred(gains.take(label), 0.7) + _blurred(offsets.take(label), 0.7)
+        return x * _blurred(gains[label], 0.7) + _blurred(offsets[label], 0.7)
 
     def _random_network(self, x: Tensor) -> Tensor:
         x = 2 * x - 1

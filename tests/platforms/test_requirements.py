@@ -1,0 +1,22 @@
+"""The oldest releases that setup.cfg allows must be able to do the work."""
+
+import configparser
+
+import pytest
+from helpers import ROOT
+from packaging.requirements import Requirement
+
+
+@pytest.mark.parametrize(
+    ("package", "too_old", "system"),
+    [
+        ("onnxscript", "0.5.7", "linux"),  # lacks _framework_apis.torch_2_11, which torch.onnx imports
+        ("torch", "2.12.0", "darwin"),  # may lack grid_sample's border padding on MPS
+    ],
+)
+def test_a_release_that_is_too_old_is_not_allowed(package, too_old, system):
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    needs = [Requirement(line) for line in setup["options"]["install_requires"].splitlines() if line]
+    applying = [need for need in needs if not need.marker or need.marker.evaluate({"sys_platform": system})]
+    assert any(need.name == package and too_old not in need.specifier for need in applying)
