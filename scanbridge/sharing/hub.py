@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, ModelInfo
 
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, write_text
@@ -53,14 +53,22 @@ def publish(bundle: Path, address: PathLike, public: bool) -> None:
     """Upload a scratch copy of a bundle. An earlier model there stays in the repository's history."""
     write_text(bundle / "README.md", HEADER + (bundle / CARD).read_text(encoding="utf-8"))
     with _at(address) as match:
-        hub, name = HfApi(), match["repository"]
+        hub, name, branch = HfApi(), match["repository"], match["revision"]
         hub.create_repo(name, private=not public, exist_ok=True)
         existing = hub.model_info(name)
-        files = {file.rfilename for file in existing.siblings or ()} - {".gitattributes", "README.md"}
-        if files and PLAN not in files:
-            raise UserError(f"hf://{name}: holds something other than a scanbridge model. Choose another name.")
+        _check_content(existing, f"hf://{name}")
         if not existing.private and not public:
             raise UserError(f"hf://{name}: is public. Add --public to let anyone download the model.")
         if existing.private and public:
             raise UserError(f"hf://{name}: is private. Drop --public, or make it public in its settings on the hub.")
-        hub.upload_folder(repo_id=name, folder_path=bundle, revision=match["revision"], delete_patterns="configs/*")
+        if branch:
+            if not branch.startswith("refs/"):  # such as a pull request's, which only the hub makes
+                hub.create_branch(name, branch=branch, exist_ok=True)
+            _check_content(hub.model_info(name, revision=branch), f"hf://{name}@{branch}")
+        hub.upload_folder(repo_id=name, folder_path=bundle, revision=branch, delete_patterns="configs/*")
+
+
+def _check_content(existing: ModelInfo, address: str) -> None:
+    files = {file.rfilename for file in existing.siblings or ()} - {".gitattributes", "README.md"}
+    if files and PLAN not in files:
+        raise UserError(f"{address}: holds something other than a scanbridge model. Choose another name.")

@@ -13,9 +13,13 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pytest
-from helpers import finished, voxels
+from helpers import finished, read, voxels
 
 pytestmark = pytest.mark.slow
+
+
+def commit_of(files):
+    return hashlib.sha1(b"".join(files.values())).hexdigest()
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -30,11 +34,19 @@ class Hub(BaseHTTPRequestHandler):
             name, private = f"{request['organization']}/{request['name']}", request.get("private")
             repositories.setdefault(name, {"private": private or request.get("visibility") == "private", "files": {}})
             return self.send({"url": f"{self.server.url}/{name}"})
-        name, action, rest = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?[^/]*/?(.*)", path).groups()
+        parts = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/?([^/]*)/?([^/]*)/?(.*)", path)
+        name, action, revision, rest = parts.groups()
         if name not in repositories:
             return self.send({"error": "not found"}, 404, {"X-Error-Code": "RepoNotFound"})
-        files = repositories[name]["files"]
-        commit = hashlib.sha1(b"".join(files.values())).hexdigest()
+        main, others = repositories[name]["files"], repositories[name].setdefault("branches", {})
+        branches = {"": main, "main": main} | others
+        if action == "branch":
+            others.setdefault(revision, dict(main))
+            return self.send({}, 409 if revision in branches else 200)
+        files = ({commit_of(files): files for files in branches.values()} | branches).get(revision)
+        if files is None:
+            return self.send({"error": "no such revision"}, 404, {"X-Error-Code": "RevisionNotFound"})
+        commit = commit_of(files)
         if action == "resolve":
             return self.send(files[rest], 200, {"ETag": hashlib.sha1(files[rest]).hexdigest(), "X-Repo-Commit": commit})
         if action == "tree":
@@ -99,6 +111,21 @@ def test_a_published_model_is_private_and_comes_back_whole(heart, adapted, hub, 
     for folder in ("ours", "theirs"):
         expected = voxels(adapted / "masks/target-1/ct_train_1003.nii.gz")
         np.testing.assert_array_equal(voxels(tmp_path / folder / "ct_train_1003.nii.gz"), expected)
+
+
+def test_a_branch_is_made_or_reused_and_main_left_alone(hub, tmp_path):
+    def export(model, out):
+        return finished("export", model, "--out", out, env=hub.environment)
+
+    for model in ("abdomen_ct_to_mr", "oct_cirrus_spectralis"):
+        assert export(model, "hf://lab/model@v1")[0] == 0
+    assert not hub.repositories["lab/model"]["files"]
+    assert export("hf://lab/model@v1", tmp_path / "back")[0] == 0
+    assert read(tmp_path / "back/plan.json")["bundle"] == "retouch_mdt_net"
+
+    hub.repositories["lab/model"]["branches"]["other"] = {"config.json": b"{}"}
+    status, output = export(model, "hf://lab/model@other")
+    assert (status, "hf://lab/model@other: holds something other" in output) == (1, True)
 
 
 def test_a_public_or_unrelated_repository_is_left_alone_and_a_missing_one_named(adapted, hub, tmp_path):
