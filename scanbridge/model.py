@@ -12,7 +12,7 @@ from typing import Any
 from monai.transforms import Compose, SaveImaged
 
 from scanbridge.data.layouts import DataArgument
-from scanbridge.errors import UserError, suggestion, unwrapped
+from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
 from scanbridge.files import PathLike, read_json
 from scanbridge.inference.review import volumes_of
 from scanbridge.io.memory import as_scan, like
@@ -92,6 +92,7 @@ class Model:
         """As `scanbridge export`. Returns where the model went."""
         return export(self.folder, out, format, public, self.trust)
 
+    @fitting_in_memory("Running the model")
     def run(self, configs: Sequence[str], ids: Mapping[str, Any] | None = None, **values: Any) -> None:
         """Run installed configs on this model. `ids` are the user's `--set`."""
         values |= self._values
@@ -105,7 +106,7 @@ class Model:
     def predict(self, image: Path | Scan, **choices: Any) -> dict[str, Any]:
         """The item that `inference.json` makes of a scan, with nothing saved."""
         preprocessing, evaluator, postprocessing = self._steps
-        with unwrapped():
+        with unwrapped(), fitting_in_memory("The scan", FOR_A_SCAN):
             return postprocessing(evaluator.predict(preprocessing({"image": image, **choices})))  # type: ignore[no-any-return]
 
     def ready(self) -> Model:
@@ -118,6 +119,7 @@ class Model:
         return {"bundle_root": self.folder, "trust": self.trust, "device_name": self.device}
 
     @cached_property
+    @fitting_in_memory("The model")
     def _steps(self) -> tuple[Any, Any, Any]:
         workflow = Workflow(self.plan.bundle, ["inference"], **self._values)
         unsaved = [step for step in workflow["postprocessing"].transforms if not isinstance(step, SaveImaged)]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from scanbridge.cli.parser import build_parser
-from scanbridge.errors import user_error_behind
+from scanbridge.errors import fitting_in_memory, user_error_behind
 
 
 class _Console(logging.Handler):
@@ -35,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from scanbridge.cli.commands import COMMANDS
 
         set_up_logging()
-        COMMANDS[options.command](options)
+        with fitting_in_memory("This command"):
+            COMMANDS[options.command](options)
     except KeyboardInterrupt:
         print("\nStopped. The same command resumes a run from its last checkpoint.", file=sys.stderr)
         return 130

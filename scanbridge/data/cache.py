@@ -15,6 +15,7 @@ from monai.data import Dataset, MetaTensor
 from monai.transforms import Compose
 
 from scanbridge import __version__
+from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
 from scanbridge.metrics.components import bounding_box
@@ -108,7 +109,8 @@ class VolumeCache(Dataset):
 
     def volume(self, index: int) -> Volume:
         if index not in self._volumes:
-            self._volumes[index] = self._open(index)
+            with fitting_in_memory(f"{self.data[index]['image']}:", FOR_A_SCAN):
+                self._volumes[index] = self._open(index)
         return self._volumes[index]
 
     def _open(self, index: int) -> Volume:

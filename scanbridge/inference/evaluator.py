@@ -11,7 +11,7 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 
-from scanbridge.errors import UserError, user_error_behind
+from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, user_error_behind
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class ScanEvaluator(Evaluator):
     ) -> None:
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
         self.dataset, self.network, self.inferer, self.postprocessing = dataset, network, inferer, postprocessing
-        self.failures: list[Exception] = []
+        self.failures = 0  # a count, since an error would hold on to its scan's tensors
 
     def predict(self, item: Any) -> Any:
         """A preprocessed item with its `pred`."""
@@ -45,22 +45,24 @@ class ScanEvaluator(Evaluator):
             return item | {"pred": self.inferer(item["image"][None].to(self.state.device), self.network)[0]}
 
     def _iteration(self, engine: Any, index: Any) -> Any:
+        scan = self.dataset.data[index]["image"]
         try:
-            return self.postprocessing(self.predict(self.dataset[index]))
+            with fitting_in_memory(f"{scan}:", FOR_A_SCAN):
+                return self.postprocessing(self.predict(self.dataset[index]))
         except Exception as error:
             if len(self.dataset) == 1:
                 raise
             if mistake := user_error_behind(error):
                 logger.error("error: %s", mistake)
             else:
-                logger.exception("error: %s: failed unexpectedly (%r).", self.dataset.data[index]["image"], error)
-            self.failures.append(mistake or error)
+                logger.exception("error: %s: failed unexpectedly (%r).", scan, error)
+            self.failures += 1
             return None
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if not len(self.dataset):
             raise UserError("There are no scans to work on. Name a file or a folder as dataset_dir.")
-        self.failures = []
+        self.failures = 0
         super().run(global_epoch)
         if self.failures:
-            raise UserError(f"{len(self.failures)} of {len(self.dataset)} scans failed, each named above.")
+            raise UserError(f"{self.failures} of {len(self.dataset)} scans failed, each named above.")

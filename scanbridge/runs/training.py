@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from scanbridge.errors import UserError
+from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
 from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
 from scanbridge.networks import WEIGHTS
@@ -33,6 +33,7 @@ STEP_SHARE = 0.9
 logger = logging.getLogger(__name__)
 
 
+@fitting_in_memory("Training", FOR_TRAINING, FOR_TRAINING)
 def run_training(request: Request, started: float | None = None) -> dict[str, Any]:
     """Run or resume a request, and return its `metrics.json`.
 
