@@ -8,8 +8,8 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,11 +26,25 @@ CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS,
 
 
 @contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder for what will be moved into `parent`, with the permissions of any new folder there.
+
+    `tempfile`'s folders are their creator's alone, and on Windows whatever is made in one stays so after a move.
+    """
+    folder = parent / f"{PARTIAL}{secrets.token_hex(6)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as folder:
-            yield Path(folder)
+        with scratch_folder(path.parent) as folder:
+            yield folder
     except OSError as error:
         if error.errno not in CANNOT_WRITE:
             raise
@@ -110,7 +124,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    """Write ASCII with escapes, since MONAI and nnU-Net read JSON in the system's encoding, which may not be UTF-8."""
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def check_format(path: Path, content: Mapping[str, Any], known: int) -> None:

@@ -6,6 +6,8 @@ import json
 import logging
 import os
 import socket
+import subprocess
+import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -49,4 +51,11 @@ def serve(model: Model, studies: Path, out: Path, port: int, domain: str | None)
     logger.info("Serving %s at http://%s:%d, until Ctrl-C.", app.latest, HOST, port)
     os.chdir(app.path)  # MONAI Label imports from the working directory, and reads its .env
     command = [python, "-m", "monailabel.main", "start_server", "--uvicorn_app", "scanbridge.label.server:app"]
-    os.execve(python, [str(part) for part in command + arguments], environment)
+    become([str(part) for part in command + arguments], environment)
+
+
+def become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    """Go on as another program, so that whatever stops this process stops that program."""
+    if sys.platform == "win32":  # its `execve` splits arguments at spaces, drops their quotes, and does not wait
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(command[0], command, environment)

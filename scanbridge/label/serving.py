@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,8 +12,8 @@ from scanbridge.data.dataset import Domain, structure_key
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.structures import channels_by_value
 from scanbridge.data.study import Item
-from scanbridge.errors import UserError
-from scanbridge.files import PARTIAL
+from scanbridge.errors import UserError, fitting_in_memory
+from scanbridge.files import scratch_folder
 from scanbridge.io.formats import content_digest
 from scanbridge.io.segments import segment_names
 from scanbridge.label.store import AppFolder
@@ -77,11 +75,11 @@ class ServedModel:
         """Train each domain's own route on its cases. It starts afresh each time, so no case is learned twice."""
         if not corrections:
             raise UserError("There are no labels to train on. Submit a corrected mask first.")
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=self.app.start.parent) as scratch:
+        with fitting_in_memory("Fine-tuning"), scratch_folder(self.app.start.parent) as scratch:
             bundle = self.app.start
             for number, domain in enumerate(sorted({item["domain"] for item in corrections})):
                 values = {"initial_bundle": bundle, "target": domain, "trust": self.trust, "device_name": self.device}
-                bundle = Path(scratch) / str(number)
+                bundle = scratch / str(number)
                 items = [item for item in corrections if item["domain"] == domain]
                 Workflow(*FINE_TUNING, bundle_root=bundle, corrections=items, steps=steps, **values).run()
-            return Path(shutil.move(bundle, self.app.next))
+            return bundle.rename(self.app.next)
