@@ -17,6 +17,7 @@ from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import place
 from scanbridge.training.averaging import update_average
+from scanbridge.training.losses import as_labelled
 from scanbridge.training.trainer import Losses, StepTrainer
 
 
@@ -62,7 +63,7 @@ class DANNTrainer(StepTrainer):
             features = self.network.features(torch.cat([source["image"], target["image"]]), self.route)
             scores = self.classifier(reverse_gradient(self.view(features), strength))
         losses = {
-            "segmentation": self.loss_function(features["logits"][:count], source["label"]),
+            "segmentation": self.loss_function(as_labelled(features["logits"][:count], source), source["label"]),
             "domain": logistic_loss(scores[:count], scores[count:]),
         }
         self.descend(self.optimizer, losses["segmentation"] + losses["domain"])

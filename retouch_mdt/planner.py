@@ -15,7 +15,7 @@ from retouch_mdt.artefacts import artefacts, filled, find_marks
 from retouch_mdt.bscans import scaled_to_unit, vendor_look
 from retouch_mdt.histograms import mean_histogram
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.splits import patients_of
+from scanbridge.data.patients import patients_of
 from scanbridge.data.study import Item, Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image

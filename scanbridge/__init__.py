@@ -11,7 +11,7 @@ from scanbridge.errors import UserError
 if TYPE_CHECKING:
     from scanbridge.api import Model, adapt, load, train, train_translator
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Model", "UserError", "adapt", "load", "train", "train_translator"]
 
 

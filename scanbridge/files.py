@@ -137,15 +137,15 @@ def check_format(path: Path, content: Mapping[str, Any], known: int) -> None:
         raise UserError(f"{path}: has format version {version}, and this release reads {known}. Upgrade scanbridge.")
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
     """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, list(rows[0]))
-        writer.writerow({key: inert(key) for key in rows[0]})
+        writer = csv.DictWriter(stream, columns or list(rows[0]))
+        writer.writerow({key: inert(key) for key in writer.fieldnames})
         writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
 
 

@@ -13,12 +13,15 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from scanbridge.data.dataset import Case, Domain, structure_key
+from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.partial import misnamed
+from scanbridge.data.patients import BY_ID
 from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
 from scanbridge.data.structures import MOST_STRUCTURES, label_fields, table_of, to_channels
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import is_hounsfield
 
 READERS = 2  # scans read at once. Each takes several times its size in memory.
@@ -32,7 +35,7 @@ class Seen:
     """One readable case.
 
     Attributes:
-        voxels: a hash that is the same in any format and axis order.
+        voxels: its `voxel_digest`.
         values: what its label holds, counted along the domain's table where there is one.
     """
 
@@ -76,7 +79,9 @@ def check_folders(domains: Sequence[Domain]) -> Findings:
             findings.problems += _unlabelled(domain, "A source needs one; a target does not.")
         findings.problems += [text for text, _ in _repeats([domain], findings.seen)]
     findings.doubts += [text for text, _ in _repeats(domains, findings.seen) if text not in findings.problems]
-    findings.problems += _mismatched_structures(domains)
+    findings.problems += _mismatched_structures(domains) + _unlike_numbers(domains, findings.seen)
+    for domain in domains:
+        _note_shared_patients(domain, findings)
     return findings
 
 
@@ -96,6 +101,9 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
         (findings.problems if unlabelled else findings.doubts).extend(_stray_labels(domain))
     for text, leaks in _repeats(domains, findings.seen):
         (findings.problems if leaks else findings.doubts).append(text)
+    for domain in domains:
+        _note_shared_patients(domain, findings)
+    findings.problems += _unlike_numbers(labelled, findings.seen)
     if labelled and same_structures and not study.labels:
         findings.problems += _mismatched_structures(labelled)
         named_targets = [target for target in study.targets if target.structures]
@@ -143,15 +151,20 @@ def _read(case: Case, fields: dict[str, object] | None) -> Findings:
     except UserError as error:
         findings.problems.append(str(error))
     if image is not None:
-        upright = nib.orientations.apply_orientation(image.voxels, nib.io_orientation(image.affine))
-        digest = hashlib.sha256(str(upright.shape).encode())
-        for plane in upright.T:
-            digest.update(plane.tobytes())
         orientation = "".join(nib.aff2axcodes(image.affine))
         size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
-        findings.seen[case] = Seen(size, orientation, is_hounsfield(image.voxels), digest.hexdigest(), values)
+        findings.seen[case] = Seen(size, orientation, is_hounsfield(image.voxels), voxel_digest(image), values)
         findings.doubts += [f"{case.image}: {image.doubt}"] * bool(image.doubt)
     return findings
+
+
+def voxel_digest(image: Scan) -> str:
+    """A hash that is the same in any format and axis order."""
+    upright = nib.orientations.apply_orientation(image.voxels, nib.io_orientation(image.affine))
+    digest = hashlib.sha256(str(upright.shape).encode())
+    for plane in upright.T:
+        digest.update(plane.tobytes())
+    return digest.hexdigest()[:24]
 
 
 def _stray_labels(domain: Domain) -> list[str]:
@@ -195,17 +208,47 @@ def _repeats(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[tuple[st
     return found
 
 
-def _mismatched_structures(domains: Sequence[Domain]) -> list[str]:
-    """Structures match by name, so every labelled domain needs those of the first."""
+def _note_shared_patients(domain: Domain, findings: Findings) -> None:
+    """Between a folder's own training and test parts. DICOM's id is proof of that, and a name only a sign."""
+    trained = {case.patient: case for case in domain.part("train") if case.patient}
+    for case in domain.part("test"):
+        if twin := trained.get(case.patient or ""):
+            is_proven = str(case.patient).startswith(BY_ID)
+            sign = "has the patient id of" if is_proven else "is named like a scan of the same patient as"
+            (findings.problems if is_proven else findings.doubts).append(
+                f"{case.image}: {sign} the training scan {twin.image}. "
+                "Keep each patient in one part, or a test score may be too high."
+            )
+
+
+def _tables(domains: Sequence[Domain]) -> dict[Domain, tuple[Structure, ...]]:
+    """Of the labelled domains. One that cannot be read has been reported already."""
     tables = {}
     for domain in domains:
         with suppress(UserError):
-            if any(case.label for case in domain.cases) and (table := table_of(domain)):
-                tables[domain] = {structure_key(s.name): s for s in table}
+            if any(case.label for case in domain.cases):
+                tables[domain] = table_of(domain)
+    return tables
+
+
+def _mismatched_structures(domains: Sequence[Domain]) -> list[str]:
+    """Structures match by name, so one that the first domain has may not go by another name in the others."""
+    named = {domain: table for domain, table in _tables(domains).items() if table}
+    wanted = [structure for table in list(named.values())[:1] for structure in table if structure.default]
+    return [problem for domain in named if (problem := misnamed(domain, wanted))]
+
+
+def _unlike_numbers(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[str]:
+    """Labels without names can only be matched by number, so their numbers must at least be the same."""
+    values = {
+        domain: sorted({value for case in domain.cases if case in seen for value in seen[case].values or ()})
+        for domain, table in _tables(domains).items()
+        if not table
+    }
     return [
-        f"{domain.folder}: has no structure called {missing}, which {first.name} has. "
-        "Name them alike in dataset.json, or choose others with --labels."
-        for first in list(tables)[:1]
-        for domain, own in tables.items()
-        if (missing := ", ".join(repr(s.name) for key, s in tables[first].items() if s.default and key not in own))
+        f"{domain.folder}: its labels hold the values {own}, and those of {first.folder} hold {values[first]}. Nothing "
+        'says which is which. Name them in a dataset.json in each folder, as in {"labels": {"1": "liver"}}.'
+        for first in list(values)[:1]
+        for domain, own in values.items()
+        if own != values[first]
     ]

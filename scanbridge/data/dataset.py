@@ -27,13 +27,19 @@ class Structure:
 
 @dataclass(frozen=True)
 class Case:
-    """For a translation, `original` is the content hash of the image that it was made from."""
+    """One scan, with its label if it has one.
+
+    Attributes:
+        original: for a translation, the content hash of the image that it was made from.
+        patient: the same text for all the cases of one patient in a domain.
+    """
 
     name: str
     image: Path
     label: Path | None = None
     part: Part = "train"
     original: str | None = None
+    patient: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.label_table import read_kind, read_label_table, read_origins
+from scanbridge.data.patients import with_patients
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.io.dicom import one_file_a_series
@@ -44,7 +45,7 @@ def find_domains(arguments: DataArgument) -> list[Domain]:
     """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several."""
     domains = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
     require_distinct_names(domains)
-    return domains
+    return [with_patients(domain) for domain in domains]
 
 
 def require_distinct_names(domains: Sequence[Domain]) -> None:

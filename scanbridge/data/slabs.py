@@ -44,7 +44,7 @@ class SlabSampler:
         self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
         self.foreground_channel = foreground_channel
-        self.appearance = appearance
+        self.appearance, self.classes = appearance, plan.classes
         self.centres: dict[int, list[float]] = {}
         self.labelled: dict[int, Volume] = {}
         dataset.fill()
@@ -52,15 +52,21 @@ class SlabSampler:
     def batch(
         self, random: np.random.RandomState, device: torch.device, domain: str | None = None
     ) -> dict[str, torch.Tensor]:
-        """From all volumes, or from one domain's."""
+        """From all volumes, or from one domain's. `unlabelled` marks the channels that each slab's source omits."""
         items = enumerate(self.dataset.data)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
         if not indices:
             raise UserError("There are no scans to train on. Name them as dataset_dir and target_dir.")
-        slabs = [self._slab(indices[draw], random) for draw in random.randint(len(indices), size=self.batch_size)]
+        drawn = [indices[draw] for draw in random.randint(len(indices), size=self.batch_size)]
+        slabs = [self._slab(index, random) for index in drawn]
         batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
         for transform in filter(None, (self.transform, self.appearance)):
             batch = transform.set_random_state(state=random)(batch)  # type: ignore[operator]
+        if any(item.get("unlabelled") for item in self.dataset.data):
+            unlabelled = [self.dataset.data[index].get("unlabelled", ()) for index in drawn]
+            batch["unlabelled"] = torch.tensor([[c in own for c in range(self.classes)] for own in unlabelled]).to(
+                device
+            )
         if "label" in batch:
             batch["label"] = batch["label"].narrow(1, self.geometry.adjacent_slices // 2, 1)
         return batch

@@ -1,37 +1,32 @@
 """Which cases are trained on, validated on and held out.
 
-A split depends on case names alone: not on the seed, so that runs can be compared, and for a target not on its labels.
+A split depends on the cases' names and patients alone. It ignores the seed, so that runs can be compared, and it
+ignores a target's labels.
 """
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.patients import patients_of
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import digest
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
 TRANSLATOR_VALIDATION_SHARE = 0.2  # FID and KID need many images
-FEWEST_TO_SPLIT = 5
-
-
-def patients_of(cases: Sequence[Case]) -> dict[str, str]:
-    """Each case's patient. Names like `patient7-1` and `patient7-2` are one patient's, where that leaves enough."""
-    stems = {case.name: re.sub(r"[-_]\d+$", "", case.name) for case in cases}
-    return stems if len(set(stems.values())) >= FEWEST_TO_SPLIT else {name: name for name in stems}
+FEWEST_CASES, FEWEST_PATIENTS = 5, 3  # to spare any
 
 
 def seeded_share(cases: Sequence[Case], share: float, salt: str) -> set[str]:
     """The names of a fixed, random-looking share of the cases, by whole patients. None where they are too few."""
     chosen: set[str] = set()
-    if len(cases) >= FEWEST_TO_SPLIT:
-        patients, wanted = patients_of(cases), max(1, round(share * len(cases)))
-        sizes = Counter(patients.values())
+    patients, wanted = patients_of(cases), max(1, round(share * len(cases)))
+    sizes = Counter(patients.values())
+    if len(cases) >= FEWEST_CASES and len(sizes) >= FEWEST_PATIENTS:
         # Patients with many scans go last, since one of them alone would fill the share and make a poor sample.
         for patient in sorted(sizes, key=lambda name: (sizes[name] > max(1, wanted / 4), digest([salt, name])))[:-1]:
             if len(chosen) < wanted:
@@ -39,20 +34,29 @@ def seeded_share(cases: Sequence[Case], share: float, salt: str) -> set[str]:
     return chosen
 
 
+def held_out(domain: Domain, names: Collection[str]) -> Domain:
+    """The domain with these cases in its test part."""
+    return replace(domain, cases=tuple(replace(c, part="test") if c.name in names else c for c in domain.cases))
+
+
+def with_named_test_part(domain: Domain, listed: Collection[str] = ()) -> Domain:
+    """Hold out the `listed` cases with their patients' other scans, or else the layout's usual ones."""
+    patients = patients_of(domain.part("train"))
+    named = patients.keys() & set(listed) or patients.keys() & set(domain.usual_test_cases)
+    tested = {patients[name] for name in named}
+    return held_out(domain, {name for name, patient in patients.items() if patient in tested})
+
+
 def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) -> Domain:
-    """Hold out the `listed` cases, else the layout's usual ones, else a seeded share unless there is a test part.
+    """As `with_named_test_part`. A domain that then has no test part holds out a seeded share.
 
     Args:
-        use_labels: whether a test part counts only when it is labelled. False for a target, whose training cases
-            must be the same with and without its labels.
+        use_labels: whether a test part counts only when it is labelled. A translator is scored without labels.
     """
-    train = domain.part("train")
-    names = {case.name for case in train}
-    held_out = names & set(listed) or names & set(domain.usual_test_cases)
-    if not held_out and not any(case.label or not use_labels for case in domain.part("test")):
-        held_out = seeded_share(train, TEST_SHARE, "test")
-    cases = tuple(replace(case, part="test") if case.name in held_out else case for case in domain.cases)
-    return replace(domain, cases=cases)
+    named = with_named_test_part(domain, listed)
+    if named != domain or any(case.label or not use_labels for case in domain.part("test")):
+        return named
+    return held_out(domain, seeded_share(domain.part("train"), TEST_SHARE, "test"))
 
 
 def require_known_cases(listed: Collection[str], domains: Sequence[Domain]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from scanbridge.data.dataset import Domain, Structure, structure_key
 from scanbridge.errors import UserError, suggestion
-from scanbridge.io.formats import SEGMENTS, suffix_of
+from scanbridge.io.formats import SEGMENTS, content_digest, suffix_of
 from scanbridge.io.reading import read_label
 from scanbridge.io.segments import segment_names
 
@@ -37,10 +38,20 @@ def table_of(domain: Domain) -> tuple[Structure, ...]:
     return tuple(sorted(found.values(), key=lambda structure: structure.values))
 
 
+def values_in(label: Path) -> tuple[int, ...]:
+    return _values_in(label, content_digest(label))
+
+
+@functools.cache
+def _values_in(label: Path, content: str) -> tuple[int, ...]:
+    """`content` is there to expire the memo."""
+    return tuple(np.flatnonzero(np.bincount(read_label(label).voxels.ravel(order="K"))).tolist())
+
+
 def structures_of(source: Domain) -> tuple[Structure, ...]:
     """A source's label table, or else the values found in its training labels."""
     labels = (case.label for case in source.part("train") if case.label)
-    return table_of(source) or numbered({value for label in labels for value in np.unique(read_label(label).voxels)})
+    return table_of(source) or numbered({value for label in labels for value in values_in(label)})
 
 
 def choose_structures(source: Domain, wanted: Sequence[str | int] | None) -> list[Structure]:
@@ -66,31 +77,35 @@ def choose_structures(source: Domain, wanted: Sequence[str | int] | None) -> lis
     return chosen
 
 
-def channels_by_value(domain: Domain, wanted: Sequence[Structure]) -> dict[int, int]:
+def channels_by_value(domain: Domain, wanted: Sequence[Structure], partial: bool = False) -> dict[int, int]:
     """Map a domain's label values to the channels of the `wanted` structures, by name.
 
     Declared structures that are not wanted map to the background. A domain without a table can only be matched to
     structures that have no names either.
+
+    Args:
+        partial: whether it is enough that the domain has some of the `wanted` structures.
     """
     declared = table_of(domain)
     table = declared or numbered(structure.values[0] for structure in wanted)
     by_name = {structure_key(structure.name): structure for structure in table}
     channels = {0: 0} | {value: 0 for structure in declared for value in structure.values}
-    for channel, structure in enumerate(wanted, start=1):
-        match = by_name.get(structure_key(structure.name))
-        if match is None:
+    matches = [by_name.get(structure_key(structure.name)) for structure in wanted]
+    for channel, (structure, match) in enumerate(zip(wanted, matches, strict=True), start=1):
+        if match:
+            channels |= dict.fromkeys(match.values, channel)
+        elif not (partial and any(matches)):
             found = f"it has {', '.join(s.name for s in table)}" if declared else "its labels have no names"
             raise UserError(
                 f"{domain.folder}: has no structure called {structure.name!r} ({found}). "
                 'Name its labels alike in dataset.json, as in {"labels": {"1": "liver"}}.'
             )
-        channels |= dict.fromkeys(match.values, channel)
     return channels
 
 
-def label_fields(domain: Domain, wanted: Sequence[Structure]) -> dict[str, Any]:
+def label_fields(domain: Domain, wanted: Sequence[Structure], partial: bool = False) -> dict[str, Any]:
     """What a data item needs so that `to_channels` can read its label."""
-    channels, table = channels_by_value(domain, wanted), table_of(domain)
+    channels, table = channels_by_value(domain, wanted, partial), table_of(domain)
     fields: dict[str, Any] = {"channels": channels, "declared": bool(table)}
     if any(case.label and suffix_of(case.label) == SEGMENTS for case in domain.cases):
         fields["names"] = {structure_key(structure.name): channels[structure.values[0]] for structure in table}

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
+from scanbridge.data.partial import training_fields
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
+    held_out,
     require_known_cases,
     split_like,
     validation_names,
+    with_named_test_part,
     with_test_part,
 )
-from scanbridge.data.structures import label_fields
 from scanbridge.errors import UserError
 from scanbridge.planning.plan import Plan
 
@@ -38,6 +40,7 @@ class Study:
         test_cases: case names to hold out.
         labelled: False for a translator, which needs no labels, and sets aside a share of every domain to be scored.
         validates: whether a share of the labelled cases is set aside to validate on.
+        earlier_use: for a run that resumes, what it did with a case. That holds, whatever the rules say now.
     """
 
     def __init__(
@@ -48,8 +51,9 @@ class Study:
         test_cases: Sequence[str] | str | None = None,
         labelled: bool = True,
         validates: bool = True,
+        earlier_use: Callable[[Domain, Case], str | None] | None = None,
     ) -> None:
-        self.labelled, self.validates = labelled, validates
+        self.labelled, self.validates, self.earlier_use = labelled, validates, earlier_use
         self._sources, self._targets = sources, targets
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
         self.test_cases = [test_cases] if isinstance(test_cases, str) else [str(name) for name in test_cases or ()]
@@ -60,17 +64,21 @@ class Study:
         return not self._sources and not self._targets
 
     def with_labels(self, labels: Sequence[str]) -> Study:
-        return Study(self._sources, self._targets, labels, self.test_cases, self.labelled, self.validates)
+        return Study(
+            self._sources, self._targets, labels, self.test_cases, self.labelled, self.validates, self.earlier_use
+        )
 
     def with_source_names(self, names: Sequence[str], validates: bool) -> Study:
-        study = Study(self._sources, self._targets, self.labels, self.test_cases, self.labelled, validates)
+        study = Study(
+            self._sources, self._targets, self.labels, self.test_cases, self.labelled, validates, self.earlier_use
+        )
         study.sources = [replace(domain, name=name) for domain, name in zip(self.sources, names, strict=True)]
         return study
 
     @cached_property
     def given_sources(self) -> list[Domain]:
         """The sources with their splits, whether or not they have all their labels."""
-        domains = [with_test_part(domain, self.test_cases, self.labelled) for domain in find_domains(self._sources)]
+        domains = [self._split(domain, spares_a_share=True) for domain in find_domains(self._sources)]
         if not domains:
             raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
         return [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
@@ -98,7 +106,18 @@ class Study:
             else replace(domain, cases=tuple(replace(c, part="train") for c in domain.cases))
             for domain in find_domains(self._targets)
         ]
-        return [with_test_part(domain, self.test_cases, False) for domain in domains]
+        # A segmenter's target may have no labels to score a hold-out with, and having them must change nothing.
+        return [self._split(domain, spares_a_share=not self.labelled) for domain in domains]
+
+    def _split(self, domain: Domain, spares_a_share: bool) -> Domain:
+        if self.earlier_use:
+            return held_out(domain, self._earlier(domain, "test"))
+        if spares_a_share:
+            return with_test_part(domain, self.test_cases, self.labelled)
+        return with_named_test_part(domain, self.test_cases)
+
+    def _earlier(self, domain: Domain, use: str) -> set[str]:
+        return {case.name for case in domain.cases if self.earlier_use and self.earlier_use(domain, case) == use}
 
     @cached_property
     def domains(self) -> list[Domain]:
@@ -113,6 +132,8 @@ class Study:
 
     def set_aside(self, domain: Domain) -> set[str]:
         """The names of a domain's validation cases."""
+        if self.earlier_use:
+            return self._earlier(domain, "validation")
         if not self.labelled:
             return validation_names(domain, TRANSLATOR_VALIDATION_SHARE)
         if not self.validates or domain not in self.sources:
@@ -130,7 +151,8 @@ class Study:
             if domain.name not in [planned.name for planned in plan.sources]:
                 first = plan.domains[0].name
                 raise UserError(f"The plan has no source {domain.name!r}. If it is {first!r}, give it as {first}=PATH.")
-            set_aside, fields = self.set_aside(domain), label_fields(domain, plan.structures)
+            set_aside = self.set_aside(domain)
+            fields = training_fields(domain, plan.structures, domain.part("train"))
             for case in domain.part("train"):
                 if (case.name in set_aside) == validation:
                     items.append(image_item(case, domain.name) | {"label": case.label} | fields)

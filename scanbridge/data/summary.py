@@ -11,6 +11,7 @@ import numpy as np
 
 from scanbridge.data.check import Findings
 from scanbridge.data.dataset import Domain
+from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.errors import UserError
 from scanbridge.planning.describe import times
@@ -21,6 +22,7 @@ def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
     parts = {part: domain.part(part) for part in ("train", "test")}
     counts = [f"{len(cases)} {part} ({sum(bool(c.label) for c in cases)} labelled)" for part, cases in parts.items()]
     facts = [f"Layout       {domain.layout}, in {domain.folder}", f"Cases        {', '.join(counts)}"]
+    facts.append(f"Patients     {describe_patients(domain)}")
     if not seen:
         return facts
 

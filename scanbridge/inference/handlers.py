@@ -8,13 +8,10 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
-from scanbridge.data.label_table import TABLE, read_label_table, write_label_table
 from scanbridge.data.study import Item
-from scanbridge.errors import UserError
 from scanbridge.files import PathLike
-from scanbridge.io.formats import scans_in
-from scanbridge.io.outputs import recorded, require_writable
-from scanbridge.io.writing import output_path
+from scanbridge.inference.mask_folder import MaskFolder
+from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables
 from scanbridge.planning.plan import LabelPlan, Plan
@@ -23,23 +20,16 @@ logger = logging.getLogger(__name__)
 
 
 class PrepareMaskFolder:
-    """Before any work, refuse to overwrite what is not an earlier result, and note what the masks' values mean."""
+    """Before any work, refuse to overwrite what is not an earlier result, or to mix masks whose values differ."""
 
     def __init__(self, items: Sequence[Item], output_dir: PathLike, plan: Plan) -> None:
-        self.items, self.output_dir, self.structures = items, Path(output_dir), plan.structures
+        self.items, self.folder = items, MaskFolder(Path(output_dir), plan.structures)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self) -> None:
-        folder = self.output_dir
-        masks = [output_path(folder, item["case"], item["image"]) for item in self.items]
-        require_writable(folder, [*masks, folder / TABLE], [item["image"] for item in self.items])
-        table = read_label_table(folder)
-        if table and set(table) != set(self.structures) and set(scans_in(folder)) - set(masks):
-            raise UserError(f"{folder}: holds another model's masks, whose values differ. Choose another --out.")
-        with recorded(folder, folder / TABLE) as scratch:
-            write_label_table(scratch.parent, self.structures)
+        self.folder.prepare({item["case"]: item["image"] for item in self.items})
 
 
 class AnnounceResults:

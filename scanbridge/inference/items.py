@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Structure
 from scanbridge.data.layouts import DataArgument, find_domains, find_inputs
-from scanbridge.data.splits import with_test_part
-from scanbridge.data.structures import label_fields
+from scanbridge.data.partial import partial_fields
+from scanbridge.data.splits import with_named_test_part
 from scanbridge.data.study import Item, image_item
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike
@@ -16,6 +17,8 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.splits import StoredSplits
 
 SPLITS = ("test", "train", "validation", "all")
+
+logger = logging.getLogger(__name__)
 
 
 def items_to_segment(inputs: DataArgument) -> list[Item]:
@@ -30,50 +33,64 @@ def items_to_evaluate(
     Args:
         domain: the model's domain for all of them. By default it is the one of DATA's name, or else recognised.
     """
-    stored = StoredSplits.beside(Path(bundle_root))
+    splits = StoredSplits.beside(Path(bundle_root))
     known = {planned.name for planned in plan.domains}
     items = []
     for found in find_domains(data):
-        name = domain or (found.name if found.name in known else None)
-        items += scoring_items(found, labelled_cases(found, split, stored), plan.structures, name, stored)
+        name, stored = domain or (found.name if found.name in known else None), splits and splits.with_relatives(found)
+        cases = labelled_cases(found, split, stored)
+        items += scoring_items(found, cases, plan.structures, plan.expected_structures, name, stored)
     return items
 
 
 def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> list[Case]:
-    """A split as the run stored it, or without a run as training would make it.
-
-    Data that the run never saw needs no hold-out: unless it has a labelled test part, all of it is one.
-    """
+    """The cases of a split. `test` is every case that the model was not trained on, unless DATA has a test part."""
     if split not in SPLITS:
         raise UserError(f"There is no split {split!r}. {suggestion(split, SPLITS)}")
-    if split == "validation":
-        if cases := [case for case in domain.cases if case.label and stored and split in stored.uses(case)]:
-            return cases
-        raise UserError(f"{domain.folder}: has no labelled case that this run validated on. Try another --split.")
-    if stored is None:
-        domain = with_test_part(domain, (), use_labels=True)
-    seen = {case.name for case in domain.cases if stored and stored.was_seen(case)}
     labelled = [case for case in domain.cases if case.label]
-    if seen:
-        parts = {case.name: "train" if case.name in seen else "test" for case in labelled}
+    if not labelled:
+        raise UserError(f"{domain.folder}: has no labelled case of {domain.name!r}. Scoring needs labels.")
+    if split == "validation":
+        cases = [case for case in labelled if stored and split in stored.uses(case)]
+    elif split == "all":
+        cases = labelled
     else:
-        has_test_part = any(case.part == "test" for case in labelled)
-        parts = {case.name: case.part if has_test_part else split for case in labelled}
-    cases = [case for case in labelled if split in ("all", parts[case.name])]
+        cases = _parts(domain, stored)[split]
     if not cases:
-        advice = "Try another --split." if labelled else "Scoring needs labels."
-        raise UserError(f"{domain.folder}: has no labelled {split} case of {domain.name!r}. {advice}")
+        raise UserError(f"{domain.folder}: has no labelled {split} case of {domain.name!r}. Try another --split.")
+    if left_out := len(labelled) - len(cases):
+        logger.info(
+            "%s: %d labelled cases are outside the %s split. --split all scores them too.", domain.name, left_out, split
+        )
     return cases
+
+
+def _parts(domain: Domain, stored: StoredSplits | None) -> dict[str, list[Case]]:
+    labelled = [case for case in with_named_test_part(domain).cases if case.label]
+    if stored and (seen := [case for case in labelled if stored.was_seen(case)]):
+        unseen = [case for case in labelled if case not in seen]
+        if not unseen and not any(map(stored.trained_on, seen)):
+            logger.info("%s: the model was adapted to all these scans, but never saw their labels.", domain.name)
+            unseen = seen
+        return {"train": seen, "test": unseen}
+    parts = {part: [case for case in labelled if case.part == part] for part in ("train", "test")}
+    return parts if parts["test"] else dict.fromkeys(parts, labelled)
 
 
 def scoring_items(
     domain: Domain,
     cases: Sequence[Case],
     structures: Sequence[Structure],
+    expected: Collection[str] | None,
     model_domain: str | None,
     stored: StoredSplits | None,
 ) -> list[Item]:
-    fields = label_fields(domain, structures) if any(case.label for case in cases) else {}
+    """`expected` is as for `partial_fields`."""
+    fields = partial_fields(domain, structures, domain.cases, expected) if any(case.label for case in cases) else {}
+    if names := ", ".join(structures[channel - 1].name for channel in fields.get("unlabelled", ())):
+        if len(fields["unlabelled"]) == len(structures):
+            raise UserError(f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names.")
+        logger.warning("warning: %s: no label holds %s, so that is not scored.", domain.folder, names)
     return [
         image_item(case, model_domain)
         | {"label": case.label, "data": domain.name, "labels_trained_on": stored.trained_on(case) if stored else None}

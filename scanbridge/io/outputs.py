@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
 from scanbridge.errors import UserError
 from scanbridge.files import atomic
 from scanbridge.io.formats import DETACHED, content_digest, suffix_of
@@ -41,8 +43,20 @@ def recorded(folder: Path, path: Path) -> Iterator[Path]:
     """Like `atomic`, for a result in `folder`. Whenever a command is killed, its repeat knows the results as ours."""
     with atomic(path) as scratch:
         yield scratch
-        with (folder / LEDGER).open("a", encoding="ascii") as ledger:
-            ledger.writelines(f"{content_digest(file)}\n" for file in scratch.parent.iterdir())
+        record(folder, list(scratch.parent.iterdir()))
+
+
+def record(folder: Path, files: Sequence[Path]) -> None:
+    """Note as ours the files that are about to appear in `folder`."""
+    with (folder / LEDGER).open("a", encoding="ascii") as ledger:
+        ledger.writelines(f"{content_digest(file)}\n" for file in files)
+
+
+def in_turn(folder: Path) -> FileLock:
+    """Hold it while reading and rewriting a file that other commands in the same folder rewrite too."""
+    require_writable(folder, [])
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".scanbridge-lock")
 
 
 def remove_outdated(folder: Path, output: Path) -> None:

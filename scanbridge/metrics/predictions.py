@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scanbridge.data.dataset import Domain, structure_key
+import numpy as np
+
+from scanbridge.data.dataset import Domain, Structure, structure_key
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name, find_domains
-from scanbridge.data.structures import choose_structures, label_fields, table_of, to_channels
+from scanbridge.data.structures import choose_structures, label_fields, table_of, to_channels, values_in
 from scanbridge.errors import UserError
 from scanbridge.inference.items import labelled_cases, scoring_items
 from scanbridge.io.formats import scans_in
@@ -39,11 +41,19 @@ def score_predictions(
         names = {structure_key(s.name): 0 for s in table_of(written_as)}
         names |= {structure_key(s.name): channel for channel, s in enumerate(structures, start=1)}
         fields: dict[str, Any] = label_fields(written_as, structures) | {"names": names}
-        for item in scoring_items(domain, labelled_cases(domain, split, None), structures, None, None):
-            path = masks.get(item["case"])
-            if path is None:
-                raise UserError(f"{folder}: has no mask for the case {item['case']!r}. Add it, or change --split.")
+        cases = labelled_cases(domain, split, None)
+        if missing := next((case.name for case in cases if case.name not in masks), None):
+            raise UserError(f"{folder}: has no mask for the case {missing!r}. Add it, or take the case out of DATA.")
+        expected = _in_every_mask([masks[case.name] for case in cases], structures, fields)
+        for item in scoring_items(domain, cases, structures, expected, None, None):
+            path = masks[item["case"]]
             mask = read_label(path)
             voxels = to_channels(mask.voxels, path=path, **fields)
             rows += score_case(Scan(voxels, mask.affine), item, [structure.name for structure in structures])
     write_tables(output_dir, rows, one_piece=())
+
+
+def _in_every_mask(masks: Sequence[Path], structures: Sequence[Structure], fields: dict[str, Any]) -> list[str]:
+    """Without a model's plan, that is the only sign that a structure is an organ, which every scan has."""
+    found = [to_channels(np.array(values_in(mask)), path=mask, **fields) for mask in masks]
+    return [s.name for channel, s in enumerate(structures, start=1) if all(channel in each for each in found)]

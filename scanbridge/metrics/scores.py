@@ -68,6 +68,8 @@ def score_case(mask: Scan, item: Mapping[str, Any], names: Sequence[str]) -> lis
     truth = item_channels(values, item)
     rows = []
     for channel, name in enumerate(names, start=1):
+        if channel in item.get("unlabelled", ()):
+            continue
         pred, present = mask.voxels == channel, truth == channel
         largest = largest_component(pred)
         scores = {ALL: score_structure(pred, present, mask.spacing)}

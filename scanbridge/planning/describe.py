@@ -41,4 +41,6 @@ def describe(plan: Plan) -> list[tuple[str, str]]:
     if plan.is_translator:
         return facts + [("Domain", f"{domain.name}: {_translation(domain)}") for domain in plan.domains]
     facts += [(domain.role.capitalize(), f"{domain.name}: {_normalisation(domain)}") for domain in plan.domains]
-    return [*facts, ("Structures", ", ".join(f"{label.name} ({label.value})" for label in plan.labels))]
+    facts.append(("Structures", ", ".join(f"{label.name} ({label.value})" for label in plan.labels)))
+    kept = ", ".join(f"{label.name} {label.grid_dice:.0f}" for label in plan.labels if label.grid_dice is not None)
+    return facts + [("Grid Dice", f"{kept} (the labels, resampled to this grid and back)")] * bool(kept)

@@ -40,7 +40,8 @@ def plan_geometry(
     if plane == "bscan":
         return bscan_geometry(domains, patch, shrink=True)
     views = np.array([along(plane, np.median([scan.field_of_view for scan in scans], axis=0)) for scans in domains])
-    extents = np.array([along(plane, scan.extent) for scans in domains for scan in scans if scan.extent is not None])
+    labelled = fullest([scan for scans in domains for scan in scans if scan.extent is not None])
+    extents = np.array([along(plane, np.asarray(scan.extent)) for scan in labelled])
     common = views.min(axis=0)
     extents = extents if extents.size else common[None] / FIELD_MARGIN  # a translator has no labels
     if tight_field:
@@ -57,6 +58,12 @@ def plan_geometry(
     if tight_field or (views.max(axis=0) > MISMATCH * common).any():
         field = rounded(np.maximum(common, FIELD_MARGIN * extents.max(axis=0)))
     return Geometry(plane=plane, spacing=rounded([max(thickness, pixel), pixel, pixel]), patch=patch, field=field)
+
+
+def fullest(scans: Sequence[ScanSurvey]) -> list[ScanSurvey]:
+    """Those whose sources label the most structures, and so best show how these lie to each other."""
+    fewest = min((len(scan.unlabelled) for scan in scans), default=0)
+    return [scan for scan in scans if len(scan.unlabelled) == fewest]
 
 
 def along(plane: Plane, ras: np.ndarray, signed: bool = False) -> np.ndarray:

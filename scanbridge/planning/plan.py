@@ -14,7 +14,7 @@ from scanbridge.data.dataset import Structure
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, check_format, read_json, write_json
 
-FORMAT_VERSION = 2  # version 1 had no sureness
+FORMAT_VERSION = 3  # version 2 had no grid_dice, and version 1 no sureness
 PLAN = "plan.json"
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
@@ -151,6 +151,7 @@ class LabelPlan(Record):
         offset: from the centre of all structures to its own, in millimetres.
         spread: its voxels' standard deviation along each axis, in millimetres.
         volume: its median, in millilitres.
+        grid_dice: its mean Dice, in percent, after a round trip to the plan's grid and back.
     """
 
     name: str
@@ -160,6 +161,7 @@ class LabelPlan(Record):
     offset: Vector
     spread: Size
     volume: PositiveFloat
+    grid_dice: Annotated[float, Field(ge=0, le=100)] | None = None
 
 
 class Plan(Record):
@@ -205,6 +207,11 @@ class Plan(Record):
         return [Structure(label.name, (label.value,)) for label in self.labels]
 
     @property
+    def expected_structures(self) -> list[str]:
+        """The names of those that nearly every scan has."""
+        return [label.name for label in self.labels if label.always_present]
+
+    @property
     def label_values(self) -> np.ndarray:
         """What masks hold for each channel, in the smallest type that fits."""
         values = [0, *(label.value for label in self.labels)]
@@ -246,6 +253,10 @@ class Plan(Record):
         domains = [d.model_copy(update={"sureness": by_domain.get(d.name, d.sureness)}) for d in self.domains]
         return self.model_copy(update={"domains": domains})
 
+    def unmeasured(self) -> Plan:
+        """Without what is measured after training."""
+        return self.with_sureness(dict.fromkeys(domain.name for domain in self.domains))
+
     def with_corrections(self, number: int | str) -> Plan:
         target = self.target(number)
         domains = [d.model_copy(update={"corrected": True}) if d is target else d for d in self.domains]
@@ -261,7 +272,11 @@ class Plan(Record):
 
     @classmethod
     def load(cls, path: Path) -> Plan:
-        content = read_json(path)
+        return cls.parsed(read_json(path), path)
+
+    @classmethod
+    def parsed(cls, content: dict[str, Any], path: Path) -> Plan:
+        """A plan of any released format. `path` is the file that held it."""
         check_format(path, content, FORMAT_VERSION)
         return cls._validated(content, path)
 

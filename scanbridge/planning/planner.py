@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,17 +11,23 @@ import numpy as np
 from monai.utils import ensure_tuple_rep
 
 from scanbridge.data.dataset import Domain, Structure
-from scanbridge.data.structures import choose_structures, label_fields
+from scanbridge.data.partial import training_fields
+from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, read_json
 from scanbridge.networks import check_patch, plan_network
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
-from scanbridge.planning.geometry import along, choose_plane, plan_geometry, rounded
+from scanbridge.planning.geometry import along, choose_plane, fullest, plan_geometry, rounded
+from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
+from scanbridge.planning.survival import refined, survival
 
 NEARLY_ALL = 0.9  # of the cases
+VANISHED = 0.3  # Dice on the grid
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Planner:
         patch: the side of a training slab, or its rows and columns.
         overrides: a JSON file with any part of a plan.
         tight_field: whether to cut every scan to the structures, as a cascade does.
+        ct_window: whether CT is shown in a fixed window. Without one it is scaled like MR, as in PnP-AdaNet.
     """
 
     study: Study
@@ -43,6 +51,7 @@ class Planner:
     patch: int | Sequence[int]
     overrides: PathLike | None = None
     tight_field: bool = False
+    ct_window: bool = True
 
     def stored_or_new(self, bundle_root: PathLike) -> Plan:
         is_stored = (Path(bundle_root) / PLAN).is_file() or (is_untrained(bundle_root) and self.study.is_empty)
@@ -54,18 +63,19 @@ class Planner:
         structures = choose_structures(study.sources[0], study.labels)
         surveys, is_oct = {}, any(domain.is_oct for domain in study.domains) or self._overridden_plane() == "bscan"
         for domain in study.domains:
-            fields = label_fields(domain, structures) if domain in study.sources else None
+            fields = training_fields(domain, structures, domain.part("train")) if domain in study.sources else None
             surveys[domain.name] = [survey_scan(case, fields, is_oct) for case in domain.part("train")]
         labelled = [scan for domain in study.sources for scan in surveys[domain.name]]
         _require_examples(structures, labelled, study.sources[0])
 
-        window = _plan_window([scan for scan in labelled if scan.hounsfield])
+        window = _plan_window([scan for scan in labelled if scan.hounsfield]) if self.ct_window else None
+        outlines = _outlines(labelled, len(structures))
 
         def plan_for(plane: Plane, patch: tuple[int, int]) -> Plan:
             return Plan(
                 bundle=self.bundle,
                 network=network,
-                geometry=plan_geometry(list(surveys.values()), plane, patch, self.tight_field),
+                geometry=refined(outlines, plan_geometry(list(surveys.values()), plane, patch, self.tight_field)),
                 domains=[_plan_domain(d, d in study.sources, surveys[d.name], window) for d in study.domains],
                 labels=[_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)],
             )
@@ -76,22 +86,52 @@ class Planner:
             chosen = plan.overridden_by(Path(self.overrides)).geometry
             plan = plan_for(chosen.plane, chosen.patch).overridden_by(Path(self.overrides))
         check_patch(plan)
-        return plan
+        return _with_grid_dice(plan, outlines, "Leave the spacing out of --plan, and a finer one is chosen.")
 
     def continuing(self, plan: Plan) -> Plan:
         """A trained model's plan, to train on with. Network, grid and labels stay; the targets are the study's."""
+        plan = _with_grid_dice(plan, self._source_outlines(plan), "Train without --from, which plans a finer grid.")
         if not self.study.targets:
             return plan.unadapted()
         fresh = replace(self, study=self.study.with_labels([label.name for label in plan.labels])).make()
-        window = next((domain.window for domain in plan.sources if domain.hounsfield), None)
-        targets = [d.model_copy(update={"window": window}) if d.hounsfield and window else d for d in fresh.targets]
+        like_ct = next(({"window": domain.window} for domain in plan.sources if domain.hounsfield), {})
+        targets = [domain.model_copy(update=like_ct) if domain.hounsfield else domain for domain in fresh.targets]
         field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
         geometry = plan.geometry.model_copy(update={"field": field})
         return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
 
+    def _source_outlines(self, plan: Plan) -> list[list[Outline]]:
+        scans = []
+        for domain in self.study.sources:
+            cases = domain.part("train")
+            fields = training_fields(domain, plan.structures, cases)
+            scans += [survey_scan(case, fields, plan.geometry.plane == "bscan") for case in cases]
+        return _outlines(scans, len(plan.labels))
+
     def _overridden_plane(self) -> object:
         geometry = read_json(Path(self.overrides)).get("geometry") if self.overrides else None
         return geometry.get("plane") if isinstance(geometry, dict) else None
+
+
+def _outlines(scans: Sequence[ScanSurvey], structures: int) -> list[list[Outline]]:
+    channels = range(1, structures + 1)
+    return [[scan.structures[c].outline for scan in scans if c in scan.structures] for c in channels]
+
+
+def _with_grid_dice(plan: Plan, structures: Sequence[Sequence[Outline]], remedy: str) -> Plan:
+    """A grid that the user chose is kept, but never in silence, and not if a structure is all but gone on it."""
+    labels = []
+    for label, outlines in zip(plan.labels, structures, strict=True):
+        if outlines:
+            dice, margin = survival(outlines, plan.geometry)
+            loss = f"The grid is too coarse for {label.name!r}, whose labels keep a Dice of {100 * dice:.0f} on it."
+            if dice < VANISHED:
+                raise UserError(f"{loss} {remedy}")
+            if margin < 0:
+                logger.warning("warning: %s %s", loss, remedy)
+            label = label.model_copy(update={"grid_dice": round(100 * dice, 1)})
+        labels.append(label)
+    return plan.model_copy(update={"labels": labels})
 
 
 def _require_examples(structures: Sequence[Structure], scans: Sequence[ScanSurvey], source: Domain) -> None:
@@ -104,7 +144,7 @@ def _require_examples(structures: Sequence[Structure], scans: Sequence[ScanSurve
 
 
 def _plan_domain(
-    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], window: tuple[float, float]
+    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], window: tuple[float, float] | None
 ) -> DomainPlan:
     hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans)
     for case, scan in zip(domain.part("train"), scans, strict=True):
@@ -133,14 +173,16 @@ def _plan_window(scans: Sequence[ScanSurvey]) -> tuple[float, float]:
 
 
 def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey], plane: Plane) -> LabelPlan:
+    scans = [scan for scan in scans if channel not in scan.unlabelled]
     examples = [scan.structures[channel] for scan in scans if channel in scan.structures]
+    offsets = [scan.structures[channel].offset for scan in fullest([s for s in scans if channel in s.structures])]
     return LabelPlan(
         name=structure.name,
         value=structure.values[0],
         # Fluid in OCT comes in any number of pockets, however few the training cases happen to show.
         one_piece=plane != "bscan" and np.mean([example.one_piece for example in examples]).item() >= NEARLY_ALL,
         always_present=plane != "bscan" and len(examples) >= NEARLY_ALL * len(scans),
-        offset=rounded(along(plane, np.median([example.offset for example in examples], axis=0), signed=True)),
+        offset=rounded(along(plane, np.median(offsets, axis=0), signed=True)),
         spread=rounded(along(plane, np.median([example.spread for example in examples], axis=0))),
         volume=rounded([np.median([example.volume for example in examples])])[0],
     )

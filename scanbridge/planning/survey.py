@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,12 @@ import numpy as np
 from scipy import ndimage
 
 from scanbridge.data.dataset import Case
-from scanbridge.data.structures import to_channels
+from scanbridge.data.structures import item_channels
 from scanbridge.io.formats import is_picture
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.metrics.components import bounding_box
 from scanbridge.planning.appearance import appearance, is_hounsfield
+from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import bscan_axes
 
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
@@ -30,11 +31,15 @@ class StructureSurvey:
     volume: float
     one_piece: bool
     intensities: np.ndarray  # 5th and 95th percentile
+    outline: Outline
 
 
 @dataclass(frozen=True)
 class ScanSurvey:
-    """`extent` is that of all structures together, and `structures` is keyed by channel."""
+    """`extent` is that of all structures together, and `structures` is keyed by channel.
+
+    `unlabelled` lists the channels that its source does not label.
+    """
 
     is_bscans: bool
     spacing: np.ndarray
@@ -43,6 +48,7 @@ class ScanSurvey:
     appearance: np.ndarray
     extent: np.ndarray | None = None
     structures: dict[int, StructureSurvey] = field(default_factory=dict)
+    unlabelled: Sequence[int] = ()
 
 
 def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False) -> ScanSurvey:
@@ -60,23 +66,29 @@ def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oc
     if label_fields is None or case.label is None:
         return ScanSurvey(*measures)
 
-    label = to_channels(read_label(case.label, image).voxels, path=case.label, **label_fields)
+    label = item_channels(read_label(case.label, image).voxels, {**label_fields, "label": case.label})
     label = nib.orientations.apply_orientation(label, orientation)
+    unlabelled = label_fields.get("unlabelled", ())
     if not label.any():
-        return ScanSurvey(*measures)
+        return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)
-    label, voxels = label[box], voxels[box]
-    structures = {int(c): _survey_structure(label == c, voxels, spacing) for c in np.unique(label) if c}
-    return ScanSurvey(*measures, spacing * label.shape, structures)
+    label = label[box]
+    structures = {int(c): _survey_structure(label == c, box, voxels, spacing) for c in np.unique(label) if c}
+    return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
 
 
-def _survey_structure(mask: np.ndarray, voxels: np.ndarray, spacing: np.ndarray) -> StructureSurvey:
+def _survey_structure(
+    mask: np.ndarray, box: tuple[slice, ...], voxels: np.ndarray, spacing: np.ndarray
+) -> StructureSurvey:
+    """`mask` is the part of the scan in `box`."""
     points = np.argwhere(mask)
     components = ndimage.label(mask, np.ones((3, 3, 3)))[0]
+    one_piece = bool(np.bincount(components[mask]).max() >= ONE_PIECE_SHARE * len(points))
     return StructureSurvey(
         offset=(points.mean(axis=0) - (np.array(mask.shape) - 1) / 2) * spacing,
         spread=np.maximum(points.std(axis=0), 0.5) * spacing,
         volume=len(points) * float(spacing.prod()) / 1000,
-        one_piece=bool(np.bincount(components[mask]).max() >= ONE_PIECE_SHARE * len(points)),
-        intensities=np.percentile(voxels[mask], [5, 95]),
+        one_piece=one_piece,
+        intensities=np.percentile(voxels[box][mask], [5, 95]),
+        outline=Outline.of(mask if one_piece else components, [side.start for side in box], voxels.shape, spacing),
     )

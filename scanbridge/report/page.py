@@ -12,6 +12,7 @@ from scanbridge import __version__
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import find_domains
+from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import label_fields, to_channels
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
@@ -42,6 +43,7 @@ def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
         "steps": steps,
         "facts": describe(Plan.of_bundle(folder.bundle)),
         "splits": pipeline.study.splits(),
+        "patients": {domain.name: describe_patients(domain) for domain in pipeline.study.domains},
         "curves": {stage: pictures.curves_url(curves) for stage, curves in histories.items() if curves},
     }
 
@@ -101,7 +103,7 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
         for title, folder in folders.items()
     }
     if case.label:
-        masks["Labels"] = channels(case.label, **label_fields(domain, plan.structures))
+        masks["Labels"] = channels(case.label, **label_fields(domain, plan.structures, partial=True))
     index = pictures.fullest_slice(list(masks.values())[-1])
     sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
     to_scale = plan.geometry.plane != "bscan" or is_picture(case.image)

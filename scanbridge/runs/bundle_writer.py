@@ -17,12 +17,14 @@ from scanbridge.installed import BUNDLES, installed_bundle
 from scanbridge.networks import WEIGHTS, save_weights, stride_of
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import PLAN, Plan
+from scanbridge.sharing.training_record import TRAINING, StageRecord, read_stages, stage_record, write_stages
 from scanbridge.templating import render
 from scanbridge.training.ranks import is_writer
+from scanbridge.training.settings import Settings
 
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
-DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE)  # all that we read of a bundle; the rest may be code
-OWN_ENTRIES = {"configs", "docs", "models", LICENSE.name}
+DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE, TRAINING)  # all that we read of a bundle; the rest may be code
+OWN_ENTRIES = {"configs", "docs", "models", LICENSE.name, TRAINING.name}
 INHERITED = "This model went on from an earlier one, whose data and terms were these.\n\n"
 # MONAI parses the metadata along with the configs, where these three signs mean code. Their full-width forms do not.
 INERT = str.maketrans("$@%", "＄＠％")
@@ -35,6 +37,7 @@ class BundleWriter:
 
     Args:
         measure: adds to the plan what only the trained network can tell.
+        stage, settings: for the bundle's record of how it was trained.
     """
 
     def __init__(
@@ -42,11 +45,16 @@ class BundleWriter:
         bundle_root: PathLike,
         plan: Plan,
         network: nn.Module,
+        stage: str,
+        settings: Settings,
         initial_bundle: PathLike | None = None,
         measure: Callable[[Plan], Plan] | None = None,
     ) -> None:
         self.from_scratch, self.measure = initial_bundle is None, measure
         self.terms = _terms_of(Path(initial_bundle)) if initial_bundle else ""
+        earlier, own = read_stages(Path(initial_bundle)) if initial_bundle else [], stage_record(stage, settings)
+        is_repeat = earlier[-1:] == [own] and Path(initial_bundle or "").resolve() == Path(bundle_root).resolve()
+        self.stages = earlier if is_repeat else [*earlier, own]
         self.root, self.plan, self.network = Path(bundle_root), plan, network
 
     def attach(self, trainer: Engine) -> None:
@@ -72,7 +80,7 @@ class BundleWriter:
 
     def write(self) -> None:
         with atomic_files(self.root, last=WEIGHTS) as scratch:
-            write_bundle(scratch, self.plan, self.network, self.terms)
+            write_bundle(scratch, self.plan, self.network, self.stages, self.terms)
             for file in [scratch / LICENSE, *(scratch / "configs").iterdir()]:
                 if file != scratch / METADATA and (self.root / file.relative_to(scratch)).exists():
                     file.unlink()
@@ -85,7 +93,7 @@ def _terms_of(bundle: Path) -> str:
     return f"## Data and licence\n\n{INHERITED}{section[1].removeprefix(INHERITED).strip()}\n" if section else ""
 
 
-def write_bundle(folder: Path, plan: Plan, network: nn.Module, terms: str = "") -> None:
+def write_bundle(folder: Path, plan: Plan, network: nn.Module, stages: list[StageRecord], terms: str = "") -> None:
     """Fill an empty folder. Its configs are the installed bundle's, so they hold nobody else's code."""
     template, metadata = installed_bundle(plan.bundle), _metadata(plan)
     (folder / "configs").mkdir()
@@ -93,9 +101,10 @@ def write_bundle(folder: Path, plan: Plan, network: nn.Module, terms: str = "") 
         shutil.copyfile(file, folder / file.relative_to(template))
     write_json(folder / METADATA, metadata)
     plan.save(folder / PLAN)
+    write_stages(folder, stages)
     weights = sum(parameter.numel() for parameter in network.parameters())
     card = "translator_card.md" if plan.is_translator else "segmenter_card.md"
-    text = render(card, plan=plan, facts=describe(plan), metadata=metadata, weights=weights)
+    text = render(card, plan=plan, facts=describe(plan), metadata=metadata, weights=weights, stages=stages)
     write_text(folder / CARD, f"{text}\n{terms}" if terms else text)
     save_weights(network, folder)
 

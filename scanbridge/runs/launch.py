@@ -1,6 +1,7 @@
 """What our configs need to know about the `monai.bundle run` or `load` that is using them.
 
-MONAI tells a config neither where it lies nor which ids the user set, so both are read from the calls in progress.
+MONAI tells a config neither where it lies, nor what it holds, nor which ids the user set, so these are read
+from the calls in progress.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from scanbridge.files import PathLike
 from scanbridge.installed import BUNDLES
 from scanbridge.networks import WEIGHTS, load_model
 from scanbridge.planning.plan import PLAN, is_untrained
+from scanbridge.training.settings import Settings, settings_of
 
 CODE = ("$", "@", "%")
 # What MONAI itself takes beside a config's ids.
@@ -41,6 +43,14 @@ def own_folder() -> str:
             folder = workflow.config_root_path.absolute().parent
             return str(folder) if (folder / PLAN).is_file() or is_untrained(folder) else "."
     return "."
+
+
+def training_settings() -> Settings:
+    """The settings of the config that is being parsed, with the user's changes."""
+    for frame in _callers():
+        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
+            return settings_of(parser.get())
+    raise RuntimeError("training_settings works only within a config that MONAI is parsing.")
 
 
 def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None) -> None:

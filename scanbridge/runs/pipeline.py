@@ -15,6 +15,7 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import Stage, stages_of
 from scanbridge.runs.request import Request
+from scanbridge.runs.splits import StoredSplits
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sharing.models import find_bundle
 
@@ -45,10 +46,11 @@ class Pipeline:
         self.device = choose_device(request.device)
         self.preset = request.preset or ("gpu" if self.device.type == "cuda" else "cpu")
         labelled = request.command != "train-translator"
-        self.study = Study(request.sources, request.targets, request.labels, request.test_cases, labelled)
+        stored = StoredSplits.of_run(self.folder.path) if self.folder.has_progress else None
+        data = (request.sources, request.targets, request.labels, request.test_cases, labelled)
+        self.study = Study(*data, earlier_use=stored.use_of if stored else None)
         self.start = find_bundle(request.start, translator=not labelled) if request.start else None
-        if not self.folder.has_progress:  # a run that goes on must have the data that was checked at its start
-            check_study(self.study, same_structures=self.start is None).report()
+        self.voxel_digests = self._check(stored)
         if self.start and request.command == "train":
             self._match_domains(Plan.of_bundle(self.start))
         self.stages = stages_of(request.command, self.request.method, self.preset, len(self.study.targets))
@@ -61,6 +63,15 @@ class Pipeline:
     @property
     def fine_tunes(self) -> bool:
         return self.request.method == FINE_TUNE
+
+    def _check(self, stored: StoredSplits | None) -> dict[Path, str]:
+        """Check the data, unless the run has met all its scans before. Returns the hashes of those that were read."""
+        domains = self.study.given_sources + self.study.targets
+        if stored and all(stored.use_of(domain, case) for domain in domains for case in domain.cases):
+            return {}
+        findings = check_study(self.study, same_structures=self.start is None)
+        findings.report()
+        return {case.image: seen.voxels for case, seen in findings.seen.items()}
 
     def _match_domains(self, plan: Plan) -> None:
         """Call the labelled folders what the model calls them. Labels of one of its targets mean fine-tuning."""
@@ -98,6 +109,7 @@ class Pipeline:
         request = self.request
         given = {"study": self.study, "device": self.device, "seed": request.seed, "trust": self.trust}
         given |= {"cache_dir": request.shared / "cache" if request.shared else self.folder.cache, "stage": stage.title}
+        given["same_settings"] = True  # the run's record vouches for them
         optional: dict[str, Any] = {"target": stage.target}
         if stage is self.main:
             optional |= {"network_name": request.network, "plan_overrides": request.plan}

@@ -10,7 +10,7 @@ from scanbridge.data.study import image_item
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.inference.items import scoring_items
-from scanbridge.inference.review import read_review
+from scanbridge.inference.mask_folder import read_review
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.splits import StoredSplits
@@ -93,7 +93,9 @@ def _segment_all(pipeline: Pipeline, target: Domain, plan: Plan) -> list[dict[st
 def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:
     plan, out = Plan.of_bundle(bundle), mask_folder(pipeline, domain, model)
     known = domain.name if domain.name in plan.domain_choices[1:] else plan.domains[0].name  # a baseline may not
-    items = scoring_items(domain, cases, plan.structures, known, StoredSplits.beside(bundle))
+    # What a source never draws was left out of its loss, so it is left out of its scores.
+    expected = None if domain in pipeline.study.sources and not pipeline.fine_tunes else plan.expected_structures
+    items = scoring_items(domain, cases, plan.structures, expected, known, StoredSplits.beside(bundle))
     values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": out, "device": pipeline.device}
     Workflow(plan.bundle, ["inference", "evaluate"], {"announce": False}, trust=pipeline.trust, **values).run()
     if not any(case.label for case in cases):

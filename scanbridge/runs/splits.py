@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scanbridge.data.dataset import Case
+from scanbridge.data.check import voxel_digest
+from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.patients import BY_ID, patients_by_name
 from scanbridge.data.study import Study
+from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
 from scanbridge.io.formats import content_digest
+from scanbridge.io.reading import read_image
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no `voxels` and no `patient`
 SPLITS = "splits.json"
+
+Entry = dict[str, Any]
+
+logger = logging.getLogger(__name__)
 
 
 def _patient_image(case: Case) -> str:
@@ -19,19 +30,25 @@ def _patient_image(case: Case) -> str:
     return case.original or content_digest(case.image)
 
 
+def _dicom_patient(case: Case) -> str | None:
+    return case.patient if (case.patient or "").startswith(BY_ID) else None
+
+
 class StoredSplits:
     """Cases are known by their image's content, so they are found again after a move or a new name."""
 
-    def __init__(self, cases: list[dict[str, Any]]) -> None:
+    def __init__(self, cases: list[Entry]) -> None:
         self.cases = cases
 
     @classmethod
-    def of_study(cls, study: Study) -> StoredSplits:
+    def of_study(cls, study: Study, voxels: Mapping[Path, str]) -> StoredSplits:
+        """`voxels` holds the `voxel_digest` of each image that has been read."""
         sources = {domain.name for domain in study.sources if study.labelled}
         return cls(
             [
                 {"domain": domain, "case": case.name, "use": use, "image": _patient_image(case)}
                 | {"label": content_digest(case.label) if case.label and domain in sources and use != "test" else None}
+                | {"voxels": voxels.get(case.image), "patient": _dicom_patient(case)}
                 for domain, uses in study.splits().items()
                 for use, cases in uses.items()
                 for case in cases
@@ -39,15 +56,19 @@ class StoredSplits:
         )
 
     @classmethod
+    def of_run(cls, run: Path) -> StoredSplits | None:
+        if not (run / SPLITS).is_file():
+            return None
+        content = read_json(run / SPLITS)
+        check_format(run / SPLITS, content, FORMAT_VERSION)
+        return cls([{"voxels": None, "patient": None} | entry for entry in content["cases"]])
+
+    @classmethod
     def beside(cls, bundle_root: Path) -> StoredSplits | None:
         """The splits of the run that a bundle lies in, as `RUN/bundle` or `RUN/stages/NAME/bundle`."""
         root = bundle_root.resolve()
         run = root.parents[2] if root.parent.parent.name == "stages" else root.parent
-        if root.name != "bundle" or not (run / SPLITS).is_file():
-            return None
-        content = read_json(run / SPLITS)
-        check_format(run / SPLITS, content, FORMAT_VERSION)
-        return cls(content["cases"])
+        return cls.of_run(run) if root.name == "bundle" else None
 
     def including(self, earlier: StoredSplits | None) -> StoredSplits:
         """With the cases of the run that this one starts from, which its weights have seen too."""
@@ -58,9 +79,45 @@ class StoredSplits:
     def save(self, run: Path) -> None:
         write_json(run / SPLITS, {"format_version": FORMAT_VERSION, "cases": self.cases})
 
-    def _entries(self, case: Case) -> list[dict[str, Any]]:
+    def learned_from(self) -> list[Entry]:
+        """What decides the weights: the files that were trained and validated on."""
+        keys = ("domain", "case", "use", "image", "label")
+        return [{key: entry[key] for key in keys} for entry in self.cases if entry["use"] != "test"]
+
+    def with_relatives(self, domain: Domain) -> StoredSplits:
+        """A new file counts as a case that was trained on, if it holds the same voxels or is of the same patient."""
+        new = [case for case in domain.cases if case.label and not self._entries(case)]
+        seen = [entry for entry in self.cases if entry["use"] != "test"]
+        # Names tell of patients only within one data set: every hospital has a `sub-01`.
+        homes = {entry["domain"] for case in domain.cases for entry in self._entries(case)}
+        namesakes = [entry for entry in seen if entry["domain"] in homes and not entry["patient"]]
+        patients = patients_by_name(sorted({entry["case"] for entry in namesakes} | {case.name for case in new}))
+        added = []
+        for case in new:
+            voxels = _voxels(case) if any(entry["voxels"] for entry in seen) else None
+            copies = [entry for entry in seen if voxels and entry["voxels"] == voxels]
+            if patient := _dicom_patient(case):
+                relatives = [entry for entry in seen if entry["patient"] == patient]
+            else:
+                relatives = [entry for entry in namesakes if patients[entry["case"]] == patients[case.name]]
+            if twins := copies or relatives:
+                relation = "the same scan" if copies else "of the same patient"
+                logger.warning(
+                    "warning: %s: is %s as the training case %s, so it is no test case.",
+                    *(case.image, relation, twins[0]["case"]),
+                )
+                added += [twin | {"case": case.name, "image": _patient_image(case)} for twin in twins]
+        return StoredSplits(self.cases + added)
+
+    def _entries(self, case: Case) -> list[Entry]:
         image = _patient_image(case)
         return [entry for entry in self.cases if entry["image"] == image]
+
+    def use_of(self, domain: Domain, case: Case) -> str | None:
+        """What the run itself did with a case. Its own entries come before those of a run that it started from."""
+        entries = [entry for entry in self._entries(case) if entry["case"] == case.name]
+        entries = [entry for entry in entries if entry["domain"] == domain.name] or entries
+        return entries[0]["use"] if entries else None
 
     def uses(self, case: Case) -> set[str]:
         """Which of `train`, `validation` and `test` its image was. Empty for one that the run never met."""
@@ -73,3 +130,9 @@ class StoredSplits:
     def trained_on(self, case: Case) -> bool:
         """Whether the run trained on its labels."""
         return any(entry["use"] == "train" and entry["label"] for entry in self._entries(case))
+
+
+def _voxels(case: Case) -> str | None:
+    with suppress(UserError):  # a damaged scan is named when it is segmented
+        return voxel_digest(read_image(case.image))
+    return None

@@ -13,6 +13,8 @@ from typing import Any
 
 from filelock import FileLock
 
+from scanbridge import __version__
+from scanbridge.data.patients import describe_patients
 from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
 from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
@@ -26,6 +28,8 @@ from scanbridge.runs.request import CPU_MINUTES, Request
 from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.splits import StoredSplits
 from scanbridge.runs.trials import rehearse, time_stages
+from scanbridge.sharing.training_record import read_stages
+from scanbridge.training.settings import Settings, first_change, numbers_of
 
 # The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
 STEP_SHARE = 0.9
@@ -43,7 +47,7 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
     started = started or time.monotonic()
     pipeline = Pipeline(request)
     folder = pipeline.folder
-    splits = StoredSplits.of_study(pipeline.study)
+    splits = StoredSplits.of_study(pipeline.study, pipeline.voxel_digests)
     settings = _settings(pipeline, splits)
     with folder.locked():
         record, resuming = folder.record(), folder.has_progress
@@ -55,6 +59,9 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         plans = {title: Plan.load(file) for title, file in plan_files.items()} if resuming else pipeline.make_plans()
         for plan in plans.values():
             logger.info("\n".join(f"{heading:<11}{text}" for heading, text in describe(plan)) + "\n")
+
+        for domain in pipeline.study.domains:
+            logger.info("%-11s%s: %s", "Patients", domain.name, describe_patients(domain))
 
         if record and resuming:
             steps = record["steps"]
@@ -69,7 +76,7 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
 
         chain = pipeline.chained(plans, folder.stages)
         first = chain[0].stage
-        recipe = [first.bundle, first.configs, pipeline.overrides[first.title] | {"steps": steps[first.title]}]
+        recipe = [first.bundle, first.configs, pipeline.overrides[first.title], _numbers(pipeline, chain[0], steps)]
         inputs = [plans[first.title].model_dump(mode="json"), *map(settings.get, ("data", "--seed", "--from"))]
         with _shared(request.shared and request.shared / digest([recipe, inputs]), chain[0]):
             _run_stage(pipeline, chain[0], steps)
@@ -108,7 +115,7 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
             [
                 tables,
                 [content_digest(c.image) for d in pipeline.study.sources for c in d.cases if c.original],
-                [case for case in splits.cases if case["use"] != "test"],
+                splits.learned_from(),
             ]
         ),
     }
@@ -164,9 +171,26 @@ def _run_stage(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:
     stage, values, product = link
     if stage.trains and not (product / WEIGHTS).is_file():
         pipeline.workflow(stage, {"steps": steps[stage.title]}, **values).run()
-    elif not stage.trains and not product.exists():
+    elif stage.trains:
+        _require_same_configs(pipeline, link, steps)
+    elif not product.exists():
         with atomic_folder(product) as scratch:
             pipeline.workflow(stage, output_dir=scratch, **values).run()
+
+
+def _numbers(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> Settings:
+    return numbers_of(pipeline.workflow(link.stage, {"steps": steps[link.stage.title]}, **link.values)["settings"])
+
+
+def _require_same_configs(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:
+    """A finished stage is not run again, so an edit to its configs would otherwise seem to have taken effect."""
+    for done in read_stages(link.product)[-1:]:
+        change = first_change(done["settings"], _numbers(pipeline, link, steps), same_release=True)
+        if change and done["scanbridge"] == __version__:
+            raise UserError(
+                f"{pipeline.folder.path}: its stage {link.stage.title} was trained with {change}. "
+                "Undo the change to the configs, or choose a new --out."
+            )
 
 
 def _publish(bundle: Path, destination: Path) -> None:

@@ -12,6 +12,7 @@ from scanbridge.networks import WEIGHTS, load_model
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.bundle_writer import CARD, LICENSE, write_bundle
 from scanbridge.sharing import archive, hub
+from scanbridge.sharing.training_record import read_stages
 
 
 def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = False, trust: bool = False) -> str:
@@ -51,7 +52,7 @@ def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = 
 
 def clean_copy(bundle: Path, folder: Path, trust: bool) -> Path:
     """The plan, weights, card and licence, with our own configs. Whatever else lay in the bundle stays behind."""
-    write_bundle(folder, Plan.of_bundle(bundle), load_model(bundle, trust))
+    write_bundle(folder, Plan.of_bundle(bundle), load_model(bundle, trust), read_stages(bundle))
     for text in (CARD, LICENSE):
         if (bundle / text).is_file():
             shutil.copyfile(bundle / text, folder / text)

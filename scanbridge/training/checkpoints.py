@@ -8,24 +8,26 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Events
 
+from scanbridge import __version__
 from scanbridge.data.cache import VolumeCache
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, check_format, digest, locked
+from scanbridge.io.formats import content_digest
 from scanbridge.networks import is_finite, read_tensors, write_tensors
 from scanbridge.planning.plan import Plan
-from scanbridge.settings import described
 from scanbridge.training.history import History
 from scanbridge.training.ranks import from_writer, is_writer, rank_count
+from scanbridge.training.settings import Settings, first_change
 from scanbridge.training.trainer import StepTrainer, diverged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 held one hash in place of its plan, settings and inputs
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,8 @@ class Checkpoints:
 
     Args:
         plan, datasets, settings: what the training depends on. A checkpoint made with others is refused.
+        fingerprints: by name, the hashes of any weights that it starts from or learns through.
+        same_settings: the user's word that nothing has changed, for a checkpoint too old to say what it was made with.
     """
 
     def __init__(
@@ -45,12 +49,14 @@ class Checkpoints:
         history: History,
         plan: Plan,
         datasets: Sequence[VolumeCache],
-        settings: Any = None,
+        settings: Settings,
+        fingerprints: Mapping[str, str | None],
+        same_settings: bool = False,
         seconds: float = 30.0,
     ) -> None:
         self.path = Path(folder) / "checkpoint.pt"
         self.history, self.plan, self.datasets, self.seconds = history, plan, datasets, seconds
-        self.settings = described(settings)
+        self.settings, self.fingerprints, self.same_settings = settings, fingerprints, same_settings
         self.saved_at = time.monotonic()
 
     def attach(self, trainer: StepTrainer) -> None:
@@ -58,12 +64,31 @@ class Checkpoints:
         if is_writer():
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_when_due)
 
-    def _identity(self, trainer: StepTrainer) -> str:
-        data = [dataset.key(index) for dataset in self.datasets for index in range(len(dataset))]
-        run = [type(trainer).__name__, trainer.seed, trainer.state.max_epochs, rank_count()]
-        results = {"domains": {"__all__": {"sureness"}}}
-        plan = self.plan.model_dump(mode="json", exclude_defaults=True, exclude=results)
-        return digest([run, plan, data, self.settings])
+    def _inputs(self) -> dict[str, Any]:
+        """What the training depends on besides its plan and settings."""
+        items = [item for dataset in self.datasets for item in dataset.data]
+        files = [[content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)] for item in items]
+        uses = [[item.get(key) for key in ("domain", "channels", "names", "unlabelled")] for item in items]
+        return {"data": digest([files, uses]), "numbers of processes": rank_count(), **self.fingerprints}
+
+    def _require_same(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint["format_version"] == 1:
+            if not self.same_settings:
+                raise UserError(
+                    f"{self.path}: is from before scanbridge 0.3.0, and does not list its settings. "
+                    "If the data and settings are unchanged, add --same_settings True. Otherwise delete it."
+                )
+            return
+        changes = [f"other {name}" for name, value in self._inputs().items() if checkpoint["inputs"].get(name) != value]
+        changes += ["another plan"] * (
+            Plan.parsed(checkpoint["plan"], self.path).unmeasured() != self.plan.unmeasured()
+        )
+        change = first_change(checkpoint["settings"], self.settings, checkpoint["scanbridge"] == __version__)
+        if change or changes:
+            raise UserError(
+                f"{self.path}: was made with {change or changes[0]}. Undo the change to resume, or delete the "
+                "checkpoint to start this stage again."
+            )
 
     def _resume(self, trainer: StepTrainer) -> None:
         if is_writer():
@@ -73,8 +98,7 @@ class Checkpoints:
         if checkpoint is None:
             return
         check_format(self.path, checkpoint, FORMAT_VERSION)
-        if checkpoint["identity"] != self._identity(trainer):
-            raise UserError(f"{self.path}: was made with other data or settings. Delete it, or change output_dir.")
+        self._require_same(checkpoint)
         for name, part in trainer.stateful().items():
             part.load_state_dict(checkpoint["state"][name])
         self.history.load_state_dict(checkpoint["history"])
@@ -89,7 +113,10 @@ class Checkpoints:
             raise diverged(step, "a weight is not a number")
         checkpoint = {
             "format_version": FORMAT_VERSION,
-            "identity": self._identity(trainer),
+            "scanbridge": __version__,
+            "plan": self.plan.model_dump(mode="json"),
+            "settings": self.settings,
+            "inputs": self._inputs(),
             "step": step,
             "state": {name: part.state_dict() for name, part in trainer.stateful().items()},
             "history": self.history.state_dict(),

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
 SMOOTH = 1e-5
+NEVER = -1e4  # a logit whose probability is 0. Minus infinity would turn sums into NaN.
 UNSURE = -1  # in a pseudo-label: the voxel enters no loss
 
 
@@ -38,6 +41,19 @@ class DiceWeightedCELoss(nn.Module):
         class_weights = 1 - counts / counts.sum().clamp(min=1) if self.balanced else 1
         cross_entropy = -(class_weights * log_likelihood).sum() / counts.sum().clamp(min=1)
         return 1 - dice.mean() + self.cross_entropy_weight * cross_entropy
+
+
+def as_labelled(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
+    """The logits as the batch's labels can judge them: a structure that a source does not label joins its background.
+
+    So the loss neither rewards nor punishes finding it there (the marginal loss of Shi et al. 2021).
+    """
+    if "unlabelled" not in batch:
+        return logits
+    logits, unlabelled = logits.float(), batch["unlabelled"][:, 1:, None, None]
+    background, structures = logits[:, :1], logits[:, 1:]
+    background = torch.cat([background, structures.masked_fill(~unlabelled, NEVER)], dim=1).logsumexp(1, keepdim=True)
+    return torch.cat([background, structures.masked_fill(unlabelled, NEVER)], dim=1)
 
 
 def kernels(network: nn.Module) -> list[nn.Parameter]:

@@ -11,6 +11,7 @@ import torch
 
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import trained_part
+from scanbridge.training.losses import as_labelled
 from scanbridge.training.ranks import from_writer
 from scanbridge.training.supervised import SupervisedStepTrainer
 from scanbridge.training.teacher import Teacher
@@ -38,7 +39,7 @@ class SelfTrainer(SupervisedStepTrainer):
         source, target = (sampler.batch(random, self.state.device) for sampler in (self.sampler, self.target))
         logits = self.logits(torch.cat([source["image"], target["image"]])).split(len(source["image"]))
         losses = {
-            "source_loss": self.loss_function(logits[0], source["label"]),
+            "source_loss": self.loss_function(as_labelled(logits[0], source), source["label"]),
             "target_loss": self.loss_function(torch.cat(logits[1:]), target["label"]),
         }
         self.learn((losses["source_loss"] + losses["target_loss"]) / 2)

@@ -12,7 +12,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import trained_part
-from scanbridge.training.losses import squared_weights
+from scanbridge.training.losses import as_labelled, squared_weights
 from scanbridge.training.trainer import Losses, StepTrainer
 
 
@@ -37,7 +37,7 @@ class SupervisedStepTrainer(StepTrainer):
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         batch = self.sampler.batch(random, self.state.device)
-        loss = self.loss_function(self.logits(batch["image"]), batch["label"])
+        loss = self.loss_function(as_labelled(self.logits(batch["image"]), batch), batch["label"])
         self.learn(loss)
         return {"loss": loss}
 

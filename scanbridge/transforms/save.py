@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,9 @@ from monai.transforms import SaveImaged
 
 from scanbridge.data.layouts import case_name
 from scanbridge.files import PathLike
-from scanbridge.io.outputs import recorded
+from scanbridge.inference.mask_folder import MaskFolder, volumes_of
 from scanbridge.io.scan import Scan
-from scanbridge.io.writing import output_path, write_like
+from scanbridge.networks import WEIGHTS
 from scanbridge.planning.plan import Plan
 
 
@@ -18,16 +20,29 @@ class SaveMaskd(SaveImaged):
     """Write `pred` as `output_dir/<case>.<the input's format>`, with the source data's own label values.
 
     It is a `SaveImaged` so that MONAI Label drops it and serves channel indices, which fit in a byte.
+
+    Args:
+        bundle_root: the model, which the folder's review list names for each mask.
     """
 
-    def __init__(self, plan: Plan, output_dir: PathLike) -> None:
+    def __init__(self, plan: Plan, output_dir: PathLike, bundle_root: PathLike | None = None) -> None:
         super().__init__(keys="pred")
-        self.output_dir, self.values = Path(output_dir), plan.label_values
+        self.plan, self.folder, self.bundle_root = plan, MaskFolder(Path(output_dir), plan.structures), bundle_root
+
+    @cached_property
+    def model(self) -> str | None:
+        """Its folder's name, and the start of its weights' SHA-256."""
+        if self.bundle_root is None:
+            return None
+        root = Path(self.bundle_root).resolve()
+        name = root.parent.name if root.name == "bundle" else root.name
+        return f"{name} {hashlib.sha256((root / WEIGHTS).read_bytes()).hexdigest()[:12]}"
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         pred = data["pred"]
-        source = Path(pred.meta["filename_or_obj"])
-        path = output_path(self.output_dir, data.get("case") or case_name(source), source)
-        with recorded(self.output_dir, path) as scratch:
-            write_like(Scan(self.values[pred.as_tensor()[0].numpy()], pred.affine.numpy()), source, scratch)
-        return {**data, "saved_to": path}
+        source, channels = Path(pred.meta["filename_or_obj"]), Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy())
+        row = {"case": data.get("case") or case_name(source)}
+        row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar")}
+        row |= {"ml": volumes_of(channels, self.plan), "model": self.model}
+        mask = Scan(self.plan.label_values[channels.voxels], channels.affine)
+        return {**data, "saved_to": self.folder.add(row, mask, source)}

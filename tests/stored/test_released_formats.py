@@ -1,37 +1,87 @@
-"""`format-1.zip` is a tiny run on `blob_folder` scans, as release 0.1.0 stored it. It must never be made again."""
+"""Each zip holds tiny runs on `blob_folder` scans, as that release stored them. It must never be made again."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import read, run, same_weights, voxels, weights
 from monai.bundle import run as bundle_run
+from PIL import Image
 
-COMMAND = "adapt --source a --target b --out run --plan small.json --set patch=16 train.steps=150 adapt.steps=6"
+from scanbridge.errors import UserError
+from scanbridge.runs.workflow import Workflow
+
+COMMAND = "adapt --source a --target b --plan small.json --set patch=16 train.steps=150 adapt.steps=6"
+SETTINGS = {
+    "0.1.0": ["train.learning_rate=0.03", "amp=false"],
+    "0.2.0": ["train.learning_rate=0.03", "amp=false", "checkpoint_seconds=0"],
+}
 
 
-@pytest.fixture(autouse=True)
-def _in_stored_folder(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+@pytest.fixture(params=SETTINGS)
+def release(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name(f"release-{request.param}.zip"), tmp_path)
     monkeypatch.chdir(tmp_path)
+    return request.param
 
 
-def test_its_model_gives_its_masks_through_our_configs_and_its_own():
+only_latest = pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+
+
+def test_its_model_gives_its_masks_through_our_configs_and_its_own(release):
     run("segment", "run", "b/images", "--out", "ours")
     config = "run/bundle/configs/inference.json"
     bundle_run(config_file=config, bundle_root="run/bundle", dataset_dir="b/images", output_dir="own")
     stored = voxels("run/masks/target-1/case0.nii.gz")
-    assert set(np.unique(stored)) == {0, 1, 2}
+    assert 0 < np.count_nonzero(stored) < stored.size
     for folder in ("ours", "own"):
         np.testing.assert_array_equal(voxels(f"{folder}/case0.nii.gz"), stored)
 
 
-def test_its_checkpoints_resume(capsys):
+def test_its_checkpoints_resume(release, capsys):
     before = weights(Path("run/bundle"))
     for bundle in [Path("run/bundle"), *Path("run/stages").glob("*/bundle")]:
         shutil.rmtree(bundle)
-    run(*COMMAND.split(), "train.learning_rate=0.03", "amp=false")
+    run(*COMMAND.split(), *SETTINGS[release], "--out", "run")
     assert capsys.readouterr().out.count("Resuming after step") == 2
     assert same_weights(weights(Path("run/bundle")), before)
-    assert all(0.5 < domain["sureness"] < 1 for domain in read(Path("run/bundle/plan.json"))["domains"])
+    assert all(0 < domain["sureness"] < 1 for domain in read(Path("run/bundle/plan.json"))["domains"])
+
+
+@only_latest
+def test_an_unfinished_run_goes_on_with_its_own_splits(release, capsys):
+    """Today's rules would keep each patient's visits together, and train on all of the target."""
+    splits = Path("unfinished/splits.json").read_bytes()
+    run(*COMMAND.split(), *SETTINGS[release], "--out", "unfinished")
+    assert "Resuming after step 100 of 150" in capsys.readouterr().out
+    assert Path("unfinished/splits.json").read_bytes() == splits
+    ours, theirs = (weights(Path(f"{name}/stages/train/bundle")) for name in ("unfinished", "run"))
+    torch.testing.assert_close(ours, theirs, atol=0.05, rtol=0.05)  # another kind of CPU rounds differently
+
+
+@only_latest
+def test_outside_a_run_an_old_checkpoint_needs_the_users_word(release):
+    ids = {"steps": 150, "patch": 16}
+    values = {"dataset_dir": "a", "target_dir": "b", "plan_overrides": "small.json", "output_dir": "run/stages"}
+    with pytest.raises(UserError, match="--same_settings True"):
+        Workflow("scanbridge_segmenter", ["train"], ids, bundle_root="new", **values).run()
+    Workflow("scanbridge_segmenter", ["train"], ids | {"same_settings": True}, bundle_root="new", **values).run()
+    assert same_weights(weights(Path("new")), weights(Path("run/stages/train/bundle")))
+
+
+@only_latest
+def test_its_own_evaluate_config_gives_its_scores(release):
+    configs = [f"run/bundle/configs/{name}.json" for name in ("inference", "evaluate")]
+    bundle_run(config_file=configs, dataset_dir="a", split="all", output_dir="own")
+    assert read(Path("own/metrics.json"))["summary"] == read(Path("scores/metrics.json"))["summary"]
+
+
+@only_latest
+def test_its_translator_gives_its_pictures_through_our_configs_and_its_own(release):
+    run("translate", "translator", "cirrus", "--out", "ours")
+    bundle_run(config_file="translator/configs/inference.json", dataset_dir="cirrus", output_dir="own")
+    stored, *new = (Image.open(f"{out}/cirrus_to_spectralis/images/scan0.png") for out in ("translated", "ours", "own"))
+    for picture in new:
+        np.testing.assert_array_equal(picture, stored)

@@ -34,7 +34,7 @@ logger = logging.getLogger("scanbridge")
 
 
 def labelled_hold_out(domain: Domain) -> list[str]:
-    """What a source would hold out of its training part. As a target it would not, if it has unlabelled test scans."""
+    """What a source would hold out of its training part. As a target it would hold out nothing."""
     tested = with_test_part(domain, (), use_labels=True).part("test")
     return [case.name for case in tested if case.label and case not in domain.cases]
 

@@ -8,6 +8,7 @@ from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.splits import with_test_part
 from scanbridge.data.structures import channels_by_value, choose_structures, to_channels
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 
 
@@ -77,10 +78,8 @@ def test_a_targets_split_ignores_its_labels(tmp_path, test_part):
     files = [f"{kind}Tr/c{n}.nii" for n in range(10) for kind in ("images", "labels")] + list(test_part)
     touch(tmp_path / "with", *files)
     touch(tmp_path / "without", *(file for file in files if "labels" not in file))
-    splits = [with_test_part(find_domains(tmp_path / name)[0], (), False) for name in ("with", "without")]
-    first, second = ([case.name for case in split.part("train")] for split in splits)
-    assert first == second
-    assert len(first) == (10 if test_part else 8)
+    for target in Study(None, [tmp_path / "with", tmp_path / "without"]).targets:
+        assert [case.name for case in target.part("train")] == [f"c{n}" for n in range(10)]
 
 
 def test_two_files_of_one_case_are_refused(tmp_path):

@@ -11,6 +11,9 @@ from scanbridge.io.reading import read_image
 from scanbridge.planning.appearance import appearance, recognise, summarise
 from scanbridge.planning.plan import Plan
 from scanbridge.planning.planner import Planner
+from scanbridge.runs.methods import stages_of
+from scanbridge.runs.workflow import Workflow
+from scanbridge.transforms import LoadScand, NormalizeDomaind
 
 
 def plan_of(source, target=None, overrides=None):
@@ -41,6 +44,21 @@ def test_a_labelled_ct_widens_its_window_to_its_structures(heart):
     low, high = source.window
     assert low == -125
     assert 300 < high < 450
+
+
+@pytest.mark.parametrize("bundle", ["mmwhs_pnp_adanet", "scanbridge_segmenter"])
+def test_the_paper_preset_cuts_the_top_of_a_ct_and_z_scores_it(heart, bundle):
+    data = {"dataset_dir": heart / "mr_train", "target_dir": heart / "ct_train"}
+    plan, scan = Workflow(bundle, ["train", "train_paper"], **data)["planner"].make(), heart / "ct_train"
+    loaded = LoadScand()({"image": scan / "ct_train_1001_image.nii.gz", "domain": "ct"})
+    cut = np.minimum(loaded["image"].numpy(), np.percentile(loaded["image"].numpy(), 98))
+    assert plan.domain("ct").hounsfield
+    np.testing.assert_allclose(NormalizeDomaind(plan)(loaded)["image"], (cut - cut.mean()) / cut.std(), atol=1e-3)
+
+
+def test_mdt_at_the_paper_preset_trains_deeplab():
+    last = stages_of("adapt", "mdt", "paper", 1)[-1]
+    assert Workflow(last.bundle, last.configs)["network_name"] == "deeplabv3plus"
 
 
 def test_a_plan_file_overrides_any_part(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import torch
 from filelock import FileLock
 from helpers import TINY, adapt_arguments, blob_folder, failure, read, run, same_weights, weights
 
+from scanbridge import installed
 from scanbridge.errors import UserError
 from scanbridge.runs.workflow import Workflow
 
@@ -71,17 +73,43 @@ def test_a_changed_setting_is_refused(heart, adapted, capsys, change, word):
     assert "--from" in message
 
 
-@pytest.mark.parametrize("change", [{"augmentation#rotate": 90}, {"optimizer#betas": [0.5, 0.9]}])
-def test_a_config_run_again_with_another_part_is_refused(tmp_path, change):
+def test_a_config_run_again_with_any_other_setting_is_refused(tmp_path):
     paths = {"dataset_dir": blob_folder(tmp_path / "a"), "bundle_root": tmp_path / "bundle"}
 
     def train(ids):
         Workflow("scanbridge_segmenter", ["train"], {"steps": 2, "patch": 32} | ids, **paths).run()
 
     train({})
-    train({})
-    with pytest.raises(UserError, match="other data or settings"):
-        train(change)
+    train({"checkpoint_seconds": 5})
+    for name, value, earlier in [
+        ("augmentation#rotate", 90, 15),
+        ("optimizer#betas", [0.5, 0.9], "unset"),
+        ("train#sampler#foreground_share", 0.9, 0.33),
+        ("lr_scheduler#warmup_multiplier", 0.5, 0.1),
+        ("learning_rate", 0.1, 0.003),
+        ("seed", 1, 0),
+    ]:
+        with pytest.raises(UserError, match=rf"made with {name}(#0)? {earlier}, not"):
+            train({name: value})
+    blob_folder(tmp_path / "a", cases=1, seed=5)
+    with pytest.raises(UserError, match="made with other data"):
+        train({})
+
+
+def test_a_bundle_records_the_settings_that_were_used(tmp_path, monkeypatch, capsys):
+    data = ("--source", blob_folder(tmp_path / "a"), "--target", blob_folder(tmp_path / "b", seed=1))
+    command = ("adapt", *data, "--out", tmp_path / "run", "--steps", 8, *TINY, "train.learning_rate=0.02")
+    run(*command)
+    run("export", tmp_path / "run", "--out", tmp_path / "shared")
+    stages = read(tmp_path / "shared/training.json")["stages"]
+    assert [(s["stage"], s["settings"]["learning_rate"]) for s in stages] == [("train", 0.02), ("adapt-1", 0.001)]
+    assert "| train | 6 | 4 | 0.02 |" in (tmp_path / "shared/docs/README.md").read_text(encoding="utf-8")
+
+    edited = shutil.copytree(installed.BUNDLES, tmp_path / "bundles", ignore=shutil.ignore_patterns("pretrained"))
+    config = edited / "scanbridge_segmenter/configs/adapt.json"
+    config.write_text(json.dumps(read(config) | {"learning_rate": 0.5}))
+    monkeypatch.setattr(installed, "BUNDLES", edited)
+    assert "adapt-1 was trained with learning_rate 0.001, not 0.5" in failure(capsys, *command)
 
 
 def test_changed_data_is_refused(tmp_path, capsys):

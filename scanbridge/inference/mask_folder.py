@@ -1,0 +1,122 @@
+"""A folder of masks, with the table that names their values and the list that says which model made each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scanbridge.data.dataset import Structure
+from scanbridge.data.label_table import TABLE, read_label_table, write_label_table
+from scanbridge.errors import UserError
+from scanbridge.files import atomic_files, check_format, digest, read_json, write_csv, write_json
+from scanbridge.io.formats import content_digest, stem_of, suffix_of, visible_entries
+from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writable
+from scanbridge.io.scan import Scan
+from scanbridge.io.writing import output_path, write_like
+from scanbridge.planning.plan import Plan
+
+FORMAT_VERSION = 2  # version 1 had no `model`
+REVIEW, REVIEW_TABLE = "review.json", "review.csv"
+
+Row = dict[str, Any]
+
+
+class MaskFolder:
+    """Several commands may write here at once, and any may be killed. No mask is ever without its row and its table."""
+
+    def __init__(self, path: Path, structures: Sequence[Structure]) -> None:
+        self.path, self.structures = path, structures
+
+    def preview_path(self, case: str) -> Path:
+        return self.path / "previews" / f"{case}.png"
+
+    def uncertainty_path(self, case: str, image: Path) -> Path:
+        return output_path(self.path / "uncertainty", case, image)
+
+    def prepare(self, images: dict[str, Path]) -> None:
+        """Refuse now what `add` would refuse for these cases, and drop the rows of masks that were deleted."""
+        with in_turn(self.path):
+            rows = self._checked_rows(images)
+            if (self.path / REVIEW).is_file():
+                with self._replacing(REVIEW) as scratch:
+                    self._write_list(scratch, rows)
+
+    def add(self, row: Row, mask: Scan, image: Path) -> Path:
+        """Write a mask with its row, in place of any earlier mask of that scan."""
+        case = row["case"]
+        path = output_path(self.path, case, image)
+        with in_turn(self.path):
+            rows = self._checked_rows({case: image}) | {case: row | {"scan": _identity(image)}}
+            with self._replacing(path.name) as scratch:
+                write_like(mask, image, scratch / path.name)
+                write_label_table(scratch, self.structures)
+                self._write_list(scratch, rows)
+                # The old mask goes before the new row comes, so that no moment pairs the two.
+                for outdated in (self.preview_path(case), self.uncertainty_path(case, image), path):
+                    remove_outdated(self.path, outdated)
+        return path
+
+    @contextmanager
+    def _replacing(self, last: str) -> Iterator[Path]:
+        with atomic_files(self.path, last) as scratch:
+            yield scratch
+            record(self.path, list(scratch.iterdir()))
+
+    def _checked_rows(self, images: dict[str, Path]) -> dict[str, Row]:
+        """The rows of the masks that are there, once it is clear that these cases' masks may join them."""
+        masks = [output_path(self.path, case, image) for case, image in images.items()]
+        lists = [self.path / name for name in (TABLE, REVIEW, REVIEW_TABLE)]
+        require_writable(self.path, masks + lists, list(images.values()))
+        table, present = read_label_table(self.path), _masks_in(self.path)
+        if present and table and set(table) != set(self.structures):
+            raise UserError(
+                f"{self.path}: holds another model's masks, whose values mean other structures. "
+                "Choose another --out, or delete those masks."
+            )
+        rows = {row["case"]: row for row in read_review(self.path)}
+        for case, image in images.items():
+            if "scan" in rows.get(case, {}) and not {*rows[case]["scan"]} & {*_identity(image)}:
+                raise UserError(
+                    f"{present[case]}: is the mask of another scan with the name of {image}. "
+                    "Rename the scan, or choose another --out."
+                )
+        return rows
+
+    def _write_list(self, scratch: Path, by_case: dict[str, Row]) -> None:
+        rows = sorted(by_case.values(), key=lambda row: row["confidence"])
+        write_json(scratch / REVIEW, {"format_version": FORMAT_VERSION, "cases": rows})
+        volumes = {f"{structure.name} (ml)": structure.name for structure in self.structures}
+        columns = ["case", "domain", "confidence", "unfamiliar", *volumes, "model"]
+        cells = [row | {column: row["ml"].get(name) for column, name in volumes.items()} for row in rows]
+        write_csv(scratch / REVIEW_TABLE, [{column: line[column] for column in columns} for line in cells], columns)
+
+
+def _masks_in(folder: Path) -> dict[str, Path]:
+    return {stem_of(file): file for file in visible_entries(folder) if suffix_of(file)}
+
+
+def _identity(scan: Path) -> list[str]:
+    """Hashes of its place and of its content. A scan that was moved, or exported again, keeps one of them."""
+    return [digest(str(scan.resolve())), content_digest(scan)]
+
+
+def read_review(folder: Path) -> list[Row]:
+    """The rows of the masks that a folder holds, least confident first."""
+    if not (folder / REVIEW).is_file():
+        return []
+    content, present = read_json(folder / REVIEW), _masks_in(folder)
+    check_format(folder / REVIEW, content, FORMAT_VERSION)
+    return [{"model": None} | row for row in content["cases"] if row["case"] in present]
+
+
+def volumes_of(mask: Scan, plan: Plan) -> dict[str, float | None]:
+    """Each structure's millilitres in a mask of channel indices. Pictures have none."""
+    voxel, has_size = abs(np.linalg.det(mask.affine[:3, :3])) / 1000, plan.geometry.unit == "mm"
+    return {
+        label.name: float(f"{voxel * np.count_nonzero(mask.voxels == channel):.5g}") if has_size else None
+        for channel, label in enumerate(plan.labels, start=1)
+    }
