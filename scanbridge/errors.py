@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import logging
 import re
 import traceback
 from collections.abc import Iterable, Iterator
@@ -90,6 +92,12 @@ def unwrapped() -> Iterator[None]:
         if mistake := user_error_behind(error):
             raise mistake from None
         raise
+
+
+@functools.cache
+def warn_once(text: str) -> None:
+    """For what is noticed each time that a command looks at a folder."""
+    logging.getLogger(__name__).warning("warning: %s", text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.label_table import read_kind, read_label_table, read_origins
+from scanbridge.data.left_out import name_left_out
 from scanbridge.data.patients import with_patients
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
-from scanbridge.io.dicom import one_file_a_series
-from scanbridge.io.formats import SUFFIXES, is_dicom_file, is_scan, scans_in, stem_of, visible_entries
+from scanbridge.io.dicom_series import is_one_series, loose_series, one_file_a_series
+from scanbridge.io.formats import SUFFIXES, scans_in, stem_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None
 
@@ -69,12 +70,14 @@ def input_domains(arguments: DataArgument) -> list[Domain]:
     """INPUT arguments with what their layouts tell: a name, and labels."""
     domains = []
     for path in one_file_a_series(Path(argument).expanduser().absolute() for argument in as_list(arguments)):
-        if path.is_dir() and not is_scan(path) and not (path / RETOUCH_IMAGE).is_file():
+        if path.is_dir() and not is_one_series(path) and not (path / RETOUCH_IMAGE).is_file():
             domains += _domains_in(path)
             continue
         if not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
         scan = path / RETOUCH_IMAGE if (path / RETOUCH_IMAGE).is_file() else path
+        if scan.is_dir():
+            name_left_out(scan, [scan])
         case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), scan)
         domains.append(Domain("", path.parent, "scan", (case,), RETOUCH_STRUCTURES if case.label else ()))
     return domains
@@ -87,10 +90,18 @@ def case_name(path: Path) -> str:
     return mmwhs["case"] if mmwhs else stem
 
 
+def _images_in(folder: Path) -> list[Path]:
+    """Scan files, folders of DICOM, and DICOM series whose files lie in `folder` itself."""
+    scans = scans_in(folder) + loose_series(folder) if folder.is_dir() else []
+    name_left_out(folder, scans)
+    return scans
+
+
 def _scans_of_input(folder: Path) -> list[Path]:
-    if is_scan(folder) and folder.is_dir():
+    if is_one_series(folder):
+        name_left_out(folder, [folder])
         return [folder]
-    scans = scans_in(folder) + one_file_a_series(filter(is_dicom_file, visible_entries(folder)))
+    scans = _images_in(folder)
     return [scan for scan in scans if not (match := MMWHS_FILE.fullmatch(stem_of(scan))) or match["kind"] == "image"]
 
 
@@ -141,13 +152,13 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[l
 
 
 def _decathlon(folder: Path) -> list[Domain]:
-    train, stray_train = _pair(scans_in(folder / "imagesTr"), scans_in(folder / "labelsTr"), "train")
-    test, stray_test = _pair(scans_in(folder / "imagesTs"), scans_in(folder / "labelsTs"), "test")
+    train, stray_train = _pair(_images_in(folder / "imagesTr"), scans_in(folder / "labelsTr"), "train")
+    test, stray_test = _pair(_images_in(folder / "imagesTs"), scans_in(folder / "labelsTs"), "test")
     return [_folder_domain(folder, "Decathlon", train + test, stray_train + stray_test)]
 
 
 def _images_and_labels(folder: Path) -> list[Domain]:
-    cases, stray = _pair(scans_in(folder / "images"), scans_in(folder / "labels"), "train")
+    cases, stray = _pair(_images_in(folder / "images"), scans_in(folder / "labels"), "train")
     domain = _folder_domain(folder, "images and labels", cases, stray)
     # Corrected masks come with the table that `segment` wrote beside them.
     return [replace(domain, structures=domain.structures or read_label_table(folder / "labels"))]

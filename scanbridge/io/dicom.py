@@ -1,52 +1,24 @@
-"""A DICOM series as a volume. pydicom reads the headers, and SimpleITK the pixels, in any compression."""
+"""A DICOM series as a volume: its frames, put where the headers say."""
 
 from __future__ import annotations
 
-import struct
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pydicom
-import SimpleITK as sitk
-from pydicom.uid import UID
 
-from scanbridge.errors import UserError, reading
-from scanbridge.io.formats import dicom_files, is_dicom, visible_entries
-from scanbridge.io.scan import LPS_TO_RAS, Scan, check_size, from_itk
-from scanbridge.io.stacks import regular_volume
+from scanbridge.errors import UserError
+from scanbridge.io.dicom_headers import Header, frame_count, modality_of, numbers_of_frames, positions, read_header
+from scanbridge.io.dicom_pixels import Frame, intensities, read_frames
+from scanbridge.io.dicom_series import ROUNDING, Series, find_series, frames_in
+from scanbridge.io.formats import dicom_files, is_dicom, some_names
+from scanbridge.io.scan import LPS_TO_RAS, OCT, Scan, check_size, doubted, unoriented, unsized
+from scanbridge.io.stacks import regular_volume, several_at_one_place
 
-Header = pydicom.Dataset
-DAMAGE = (OSError, EOFError, RuntimeError, ValueError, TypeError, struct.error, pydicom.errors.InvalidDicomError)
-FEWEST_IN_VOLUME = 4  # slices. A smaller series beside a volume is a localiser or a dose report.
-
-
-def _header(file: Path) -> Header:
-    with reading(file, DAMAGE), warnings.catch_warnings(action="ignore"):  # they would quote the patient's tags
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        kind = UID(str(header.file_meta.get("MediaStorageSOPClassUID", ""))).name
-        if not len(header) or ("Image" in kind and "Rows" not in header):
-            raise EOFError("its header is incomplete")
-        return header
-
-
-def one_file_a_series(paths: Iterable[Path]) -> list[Path]:
-    """Without further files of the same series, which a shell's `*.dcm` lists. Other paths stay."""
-    first: dict[object, Path] = {}
-    for index, path in enumerate(paths):
-        key: object = index
-        with suppress(UserError):  # a damaged file is named when it is read
-            key = (path.parent, _uid(path)) if path.is_file() and is_dicom(path) else index
-        first.setdefault(key, path)
-    return list(first.values())
-
-
-def _uid(file: Path) -> str:
-    return str(_header(file).get("SeriesInstanceUID"))
+SAME_PLACE = 1e-3  # millimetres
+PIXEL_SIZES = ("ImagerPixelSpacing", "NominalScannedPixelSpacing")  # of files that have no PixelSpacing
 
 
 def patient_id(path: Path) -> str | None:
@@ -54,106 +26,129 @@ def patient_id(path: Path) -> str | None:
     file = next(dicom_files(path), None) if path.is_dir() else path
     if file is None or not is_dicom(file):
         return None
-    header = _header(file)
+    header = read_header(file)
     with warnings.catch_warnings(action="ignore"):  # pydicom decodes a value on first use, and would quote it
         return str(header.get("PatientID") or "").strip() or None
 
 
-def _frames(headers: dict[Path, Header]) -> int:
-    return sum(int(header.get("NumberOfFrames") or 1) for header in headers.values())
-
-
-def _series(path: Path) -> dict[Path, Header]:
-    """The images of a folder's one volume, or of the series that a file belongs to."""
-    wanted = None if path.is_dir() else _uid(path)
-    found: dict[str, dict[Path, Header]] = defaultdict(dict)
-    files = list(dicom_files(path if path.is_dir() else path.parent))
-    for entry in (entry for folder in {file.parent for file in files} for entry in visible_entries(folder)):
-        if entry.is_file() and not entry.stat().st_size and not entry.suffix[1:].isalpha():  # named like a slice
-            raise UserError(f"{entry}: damaged or cut short (it is empty). Copy the series again, or remove the file.")
-    for file in files:
-        header = _header(file)
-        is_image = "Rows" in header and header.get("Modality") not in ("SEG", "RTDOSE")
-        if is_image and wanted in (None, uid := str(header.get("SeriesInstanceUID"))):
-            found[uid][file] = header
-    volumes = [series for series in found.values() if _frames(series) >= FEWEST_IN_VOLUME] or list(found.values())
-    if not volumes:
-        raise UserError(f"{path}: holds no DICOM images. Give the folder of a series.")
-    if len(volumes) > 1:
-        listed = ", ".join(
-            f"{next(iter(series)).relative_to(path)} ({_frames(series)} slices)" for series in volumes[:8]
-        )
-        raise UserError(
-            f"{path}: holds {len(volumes)} DICOM series. Put each in a folder of its own, "
-            f"or give one file of the series to segment: {listed}."
-        )
-    slices = {file: h for file, h in volumes[0].items() if "LOCALIZER" not in (h.get("ImageType") or ())}
-    return slices or volumes[0]
-
-
-def _of_frames(header: Header, group: str, keyword: str) -> list[Any]:
-    """Each frame's value, which an enhanced file keeps in a functional group."""
-    if "PerFrameFunctionalGroupsSequence" not in header:
-        return [header.get(keyword)]
-    shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
-    frames = header.PerFrameFunctionalGroupsSequence
-    return [(frame.get(group) or shared.get(group) or [{}])[0].get(keyword) for frame in frames]
-
-
-def _pixels(file: Path, header: Header) -> sitk.Image:
-    """File by file, since each has a scale of its own."""
-    if "MOSAIC" in (header.get("ImageType") or ()):
-        raise UserError(f"{file}: is a mosaic of slices. Convert the series to NIfTI, with dcm2niix for example.")
-    scales = (_of_frames(header, "PixelValueTransformationSequence", f"Rescale{of}") for of in ("Slope", "Intercept"))
-    if any(len(set(values)) > 1 for values in scales):
-        raise UserError(f"{file}: scales each frame differently. Convert it to NIfTI, with dcm2niix for example.")
-    with reading(file, DAMAGE):
-        whole = header.Rows * header.Columns * _frames({file: header}) * header.BitsAllocated // 8
-        syntax = UID(str(header.file_meta.get("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)))
-        if not (syntax.is_compressed or syntax.is_deflated) and _bytes_after_header(file) < whole:
-            raise EOFError("pixels are missing")
-        return sitk.ReadImage(str(file), imageIO="GDCMImageIO")
-
-
-def _bytes_after_header(file: Path) -> int:
-    """GDCM would fill a file that is cut short with zeros."""
-    with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-        return file.stat().st_size - stream.tell() - 8  # the pixel data's own tag and length
-
-
 def read_dicom(path: Path) -> Scan:
-    headers = _series(path)
-    first, count = next(iter(headers.values())), _frames(headers)
-    check_size((first.Columns, first.Rows, count), path)
-
-    def every(group: str, keyword: str) -> list[Any]:
-        return [value for header in headers.values() for value in _of_frames(header, group, keyword)]
-
-    origins = every("PlanePositionSequence", "ImagePositionPatient")
-    directions = every("PlaneOrientationSequence", "ImageOrientationPatient")
-    spacings = every("PixelMeasuresSequence", "PixelSpacing")
-    is_placed = len(origins) == count and all(origins + directions + spacings)
-    if len(headers) == 1 and (count == 1 or not is_placed):
-        ((file, header),) = headers.items()
-        return _lone_file(from_itk(_pixels(file, header), path), header)
-    if not is_placed:
-        raise UserError(f"{path}: its slices do not say where they lie. Export the original series.")
-    sizes = [(header.Rows, header.Columns) for header in headers.values()]
-    if any(np.ptp(np.array(values, dtype=float), axis=0).max() > 1e-2 for values in (directions, spacings, sizes)):
+    series, left_out = find_series(path)
+    headers = list(series.values())
+    check_size((headers[0].Columns, headers[0].Rows, frames_in(series)), path)
+    origins = _joined([positions(header) for header in headers])
+    directions, spacings = _every(headers, "ImageOrientationPatient", 6), _every(headers, "PixelSpacing", 2)
+    directions = directions if directions is not None and directions.any() else None
+    spacings = spacings if spacings is not None and spacings.all() else None
+    sizes = np.array([(header.Rows, header.Columns) for header in headers])
+    is_oct = modality_of(headers[0]) == OCT
+    if any(rows is not None and np.ptp(rows, axis=0).max() > ROUNDING for rows in (directions, spacings, sizes)):
         raise UserError(f"{path}: its slices differ in size or direction. Keep those of one volume.")
+    if origins is not None and is_oct and not np.ptp(origins, axis=0).any():
+        origins = None  # a placeholder
 
-    volumes = [from_itk(_pixels(file, header), file).voxels for file, header in headers.items()]
+    axes = np.eye(3, 2) if directions is None else directions[0].reshape(2, 3).T
+    pixel = spacings[0] if spacings is not None else _other_pixel_size(headers[0])
     # PixelSpacing gives the step between rows first, and the orientation that along a row.
-    axes = LPS_TO_RAS[:3, :3] @ np.array(directions[0], dtype=float).reshape(2, 3).T * np.array(spacings[0])[::-1]
-    places = np.array(origins, dtype=float) @ LPS_TO_RAS[:3, :3]
-    order = np.argsort(places @ np.cross(*axes.T))
-    slices = [plane for volume in volumes for plane in volume.T]
-    return regular_volume(np.stack([slices[index] for index in order]).T, axes, places[order], path)
+    axes = LPS_TO_RAS[:3, :3] @ axes * (1 if pixel is None else pixel[::-1])
+    if origins is not None and directions is not None and pixel is not None:
+        scan = _placed(series, axes, origins @ LPS_TO_RAS[:3, :3], path)
+    elif is_oct or len({str(header.get("SOPInstanceUID", file)) for file, header in series.items()}) == 1:
+        scan = _in_file_order(series, axes, origins, path)
+    else:
+        lacking = "how large their pixels are" if origins is not None and pixel is None else "where they lie"
+        raise UserError(f"{path}: its slices do not say {lacking}. Export the original series.")
+    scan = replace(scan, modality=modality_of(headers[0]))
+    scan = unsized(scan, (0, 1) if pixel is None else ())
+    scan = unoriented(scan) if directions is None else scan
+    stray = f"is read without {some_names(left_out)}, which its volume has no place for."
+    return doubted(scan, stray if left_out else None)
 
 
-def _lone_file(scan: Scan, header: Header) -> Scan:
-    """ITK makes a single slice 1 mm thick."""
-    if scan.voxels.shape[2] == 1 and header.get("SliceThickness"):
-        scan.affine[:3, 2] *= abs(float(header.SliceThickness)) / scan.spacing[2]
-    return scan
+def _joined(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
+
+
+def _every(headers: Sequence[Header], keyword: str, length: int) -> np.ndarray | None:
+    return _joined([numbers_of_frames(header, keyword, length) for header in headers])
+
+
+def _other_pixel_size(header: Header) -> np.ndarray | None:
+    sizes = [np.array(header.get(keyword), dtype=float).ravel() for keyword in PIXEL_SIZES]
+    for region in header.get("SequenceOfUltrasoundRegions") or ():
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == 3:  # centimetres
+            sizes.append(10 * np.abs([region.PhysicalDeltaY, region.PhysicalDeltaX]))
+    return next((size for size in sizes if len(size) == 2 and (size > 0).all()), None)
+
+
+def _in_order(series: Series, keys: np.ndarray) -> tuple[list[Frame], list[int]]:
+    """The frames sorted by a key for each, without those that were exported twice, and the indices of those kept."""
+    frames = [frame for file, header in series.items() for frame in read_frames(file, header)]
+    kept: list[int] = []
+    for index in np.argsort(keys, kind="stable").tolist():
+        is_copy = (
+            kept and keys[index] - keys[kept[-1]] < SAME_PLACE and frames[index].shows_the_same_as(frames[kept[-1]])
+        )
+        kept += [] if is_copy else [index]
+    return [frames[index] for index in kept], kept
+
+
+def _normal(axes: np.ndarray) -> np.ndarray:
+    normal = np.cross(*axes.T)
+    return np.asarray(normal / np.linalg.norm(normal))
+
+
+def _placed(series: Series, axes: np.ndarray, origins: np.ndarray, path: Path) -> Scan:
+    frames, kept = _in_order(series, origins @ _normal(axes))
+    if len(frames) > 1:
+        return regular_volume(intensities(frames, path), axes, origins[kept], path)
+    return _evenly_spaced(frames, axes, _declared_step(frames[0].header, 1), path)
+
+
+def _in_file_order(series: Series, axes: np.ndarray, origins: np.ndarray | None, path: Path) -> Scan:
+    """Frames that have numbers rather than places: those of one file, or an OCT's B-scans."""
+    headers = list(series.values())
+    numbers = _every(headers, "InStackPositionNumber", 1)
+    keys = np.concatenate([_frame_numbers(header) for header in headers]) if numbers is None else numbers.ravel()
+    frames, kept = _in_order(series, keys)
+    is_oct, is_stack = modality_of(headers[0]) == OCT, len(frames) > 1
+    is_film = not is_oct and any(headers[0].get(keyword) for keyword in ("FrameTime", "FrameTimeVector"))
+    if is_stack and (is_film or len(set(keys[kept])) < len(kept)):
+        raise several_at_one_place(path)
+    step = _declared_step(headers[0], len(frames))
+    if origins is not None and is_stack:
+        step = float(np.median(np.linalg.norm(np.diff(origins[kept], axis=0), axis=1))) or step
+    offsets = np.array(headers[0].get("GridFrameOffsetVector") or headers[0].get("SliceLocationVector") or (), float)
+    if is_stack and offsets.size == len(keys) and np.ptp(offsets):
+        order = np.argsort(offsets[kept])
+        places = _first_position(frames[0].header) + np.outer(offsets[kept] - offsets[kept[0]], _normal(axes))
+        return regular_volume(intensities([frames[index] for index in order], path), axes, places[order], path)
+    scan = _evenly_spaced(frames, axes, step, path)
+    assumed = "its frames have no positions, so they are taken to follow their normal. Check that it is not mirrored."
+    return doubted(scan, assumed if is_stack and not is_oct else None)
+
+
+def _frame_numbers(header: Header) -> np.ndarray:
+    if frame_count(header) == 1:
+        return np.array([float(header.get("InstanceNumber") or 0)])
+    return np.arange(frame_count(header), dtype=float) + int(header.get("ConcatenationFrameOffsetNumber") or 0)
+
+
+def _declared_step(header: Header, count: int) -> float | None:
+    """Slices may overlap or leave gaps, so their thickness is the step only for want of a better one."""
+    keywords = ("SpacingBetweenSlices", "SliceThickness")
+    for keyword in keywords if count > 1 else keywords[::-1]:
+        if (steps := numbers_of_frames(header, keyword, 1)) is not None and (step := float(steps[0, 0])):
+            return step if count > 1 and keyword == "SpacingBetweenSlices" else abs(step)
+    return None
+
+
+def _first_position(header: Header) -> np.ndarray:
+    found = numbers_of_frames(header, "ImagePositionPatient", 3)
+    return np.zeros(3) if found is None else np.asarray(found[0] @ LPS_TO_RAS[:3, :3])
+
+
+def _evenly_spaced(frames: list[Frame], axes: np.ndarray, step: float | None, path: Path) -> Scan:
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([axes, _normal(axes) * (step or 1), _first_position(frames[0].header)])
+    return unsized(Scan(intensities(frames, path), affine), () if step else (2,))

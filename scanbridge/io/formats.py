@@ -7,7 +7,8 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
@@ -37,11 +38,28 @@ def visible_entries(folder: Path) -> list[Path]:
 
 
 def is_dicom_file(path: Path) -> bool:
-    """Tell by the magic number, since DICOM files often have no extension. A DICOMDIR is an index, not an image."""
+    """Tell by the content, since DICOM files often have no extension. A DICOMDIR is an index, not an image."""
     if not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
     with path.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM" or path.suffix.lower() == ".dcm"
+        start = stream.read(132)
+    return start[128:] == b"DICM" or path.suffix.lower() == ".dcm" or (not suffix_of(path) and _starts_with_tags(start))
+
+
+def _starts_with_tags(start: bytes) -> bool:
+    """Whether a file without a preamble starts with two DICOM elements in order. Raw voxels may start like one."""
+    start = start.removeprefix(b"DICM")
+    for order in "<>" if len(start) >= 12 else "":
+        group, element, length = struct.unpack_from(f"{order}HHI", start)
+        if start[4:6].isalpha():  # an explicit VR
+            end = 14 if start[4:6] == b"OB" else 8 + struct.unpack_from(f"{order}H", start, 6)[0]
+        else:
+            end = 8 + length
+        if group in (2, 8) and element <= 0x20 and end % 2 == 0 and end + 4 <= len(start):
+            following = struct.unpack_from(f"{order}HH", start, end)
+            if (group, element) < following <= (group, 0x1200) or (group, following[0]) == (2, 8):
+                return True
+    return False
 
 
 def is_dicom(scan: Path) -> bool:
@@ -59,13 +77,11 @@ def is_scan(path: Path) -> bool:
 
 
 def dicom_files(folder: Path, depth: int = DEEPEST_SERIES) -> Iterator[Path]:
-    """A folder's own, or if it has none those below it, as in an archive's patient/study/series."""
+    """A folder's own, and then those below it, as in an archive's patient/study/series."""
     entries = visible_entries(folder) if folder.is_dir() and os.access(folder, os.R_OK) else []
-    if any(map(is_dicom_file, entries)):
-        yield from filter(is_dicom_file, entries)
-    elif depth:
-        for entry in entries:
-            yield from dicom_files(entry, depth - 1)
+    yield from filter(is_dicom_file, entries)
+    for entry in entries if depth else ():
+        yield from dicom_files(entry, depth - 1)
 
 
 def scans_in(folder: Path) -> list[Path]:
@@ -80,9 +96,22 @@ def is_picture(path: Path) -> bool:
     return suffix_of(path) in PICTURES and not path.is_dir()
 
 
+def some_names(paths: Sequence[Path], most: int = 5) -> str:
+    return ", ".join(path.name for path in paths[:most]) + f" and {len(paths) - most} more" * (len(paths) > most)
+
+
+def _identifying_files(folder: Path, depth: int = DEEPEST_SERIES) -> list[Path]:
+    """A series stays the same scan when a segmentation is saved below it. A scout above it does not stand for it."""
+    own = list(dicom_files(folder, 0))
+    subfolders = [entry for entry in visible_entries(folder) if depth and entry.is_dir() and os.access(entry, os.R_OK)]
+    below = [file for subfolder in subfolders for file in _identifying_files(subfolder, depth - 1)]
+    own_bytes, bytes_below = (sum(file.stat().st_size for file in files) for files in (own, below))
+    return own if len(own) >= len(below) and own_bytes > bytes_below else own + below
+
+
 def files_of(scan: Path) -> list[Path]:
     if scan.is_dir():
-        folders = dict.fromkeys(file.parent for file in dicom_files(scan))
+        folders = dict.fromkeys(file.parent for file in _identifying_files(scan))
         return [entry for folder in folders for entry in visible_entries(folder) if entry.is_file()]
     if suffix_of(scan) in DETACHED:
         named = re.search(rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", scan.read_bytes())

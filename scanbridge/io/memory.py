@@ -14,8 +14,8 @@ from monai.data import MetaTensor
 
 from scanbridge.errors import UserError
 from scanbridge.io.formats import NIFTI, is_picture, suffix_of
-from scanbridge.io.reading import from_nifti, nifti_header
-from scanbridge.io.scan import IN_MEMORY, Scan, as_volume, checked, from_itk
+from scanbridge.io.nifti import from_nifti, nifti_header
+from scanbridge.io.scan import IN_MEMORY, Scan, as_volume, checked, from_itk, modality_code
 from scanbridge.io.writing import nifti_like
 
 
@@ -27,7 +27,9 @@ def as_scan(image: Any, affine: Any = None) -> Scan | Path:
         return checked(from_nifti(image, IN_MEMORY), IN_MEMORY)
     if isinstance(image, sitk.Image):
         return checked(from_itk(image, IN_MEMORY), IN_MEMORY)
+    modality = None
     if isinstance(image, MetaTensor):
+        modality = modality_code(str(image.meta.get("modality") or image.meta.get("0008|0060")))
         image, affine = image[0] if _has_channel(image) else image, image.affine
     voxels = np.asarray(image.detach().cpu() if isinstance(image, torch.Tensor) else image)
     if voxels.ndim == 2 and affine is None:
@@ -37,7 +39,7 @@ def as_scan(image: Any, affine: Any = None) -> Scan | Path:
             "An array does not say how large its voxels are, nor where left and right lie. "
             "Give its 4 × 4 affine to RAS millimetres, or a path, or a nibabel, SimpleITK or MONAI image."
         )
-    return checked(Scan(as_volume(voxels, IN_MEMORY), np.array(affine, dtype=float)), IN_MEMORY)
+    return checked(Scan(as_volume(voxels, IN_MEMORY), np.array(affine, dtype=float), modality=modality), IN_MEMORY)
 
 
 def _has_channel(image: MetaTensor) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -16,6 +17,12 @@ from scanbridge.errors import UserError
 IN_MEMORY = Path("the image")  # what errors call a scan that has no file
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MOST_VOXELS = 2**30  # 512 × 512 × 4096
+BEST_COMPRESSION = 1032  # of gzip and zlib
+OCT = "OPT"  # DICOM's code for ophthalmic tomography
+OCT_FINER_THAN = 0.02  # millimetres. No CT or MR of a patient comes near.
+MODALITIES = {code: code for code in ("CT", "MR", "PT", "NM", "US", OCT)}
+MODALITIES |= {"MRI": "MR", "DWMRI": "MR", "PET": "PT", "OCT": OCT}
+MODALITY_FIELD = re.compile(r"(.*[._])?modality|.*0008[|_,]?0060", re.IGNORECASE)  # as converters name it
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,8 @@ class Scan:
         stored_as: the file's data type, where `voxels` has been converted from it.
         doubt: what may be wrong with it, and what to check.
         modality: what the file declares, as DICOM's code: `CT`, `MR`, `OPT` for OCT, and so on.
+        has_size: false where the file gives no voxel size, so that `affine` has a 1 in its place.
+        other_affines: where other programs may put it, as ITK does when it prefers a qform to our sform.
     """
 
     voxels: np.ndarray
@@ -34,10 +43,45 @@ class Scan:
     is_picture: bool = False
     doubt: str | None = None
     modality: str | None = None
+    has_size: bool = True
+    other_affines: tuple[np.ndarray, ...] = ()
 
     @property
     def spacing(self) -> np.ndarray:
         return nib.affines.voxel_sizes(self.affine)
+
+    @property
+    def is_oct(self) -> bool:
+        return self.modality == OCT or bool(self.spacing.min() < OCT_FINER_THAN)
+
+
+def doubted(scan: Scan, doubt: str | None) -> Scan:
+    if not doubt:
+        return scan
+    return replace(scan, doubt=f"{scan.doubt} Also: {doubt}" if scan.doubt else doubt)
+
+
+def unsized(scan: Scan, axes: Iterable[int]) -> Scan:
+    """Note the axes along which the file gives no voxel size. Segmenting needs no thickness of a single slice."""
+    axes = list(axes)
+    if any(scan.voxels.shape[axis] > 1 for axis in axes):
+        along = ", ".join("xyz"[axis] for axis in axes)
+        doubt = f"gives no voxel size along {along}, so no length or volume is known. Save it with its voxel size."
+        return doubted(replace(scan, has_size=False), doubt)
+    return doubted(scan, "gives no slice thickness, so volumes are those of a 1 mm slice." if axes else None)
+
+
+def unoriented(scan: Scan) -> Scan:
+    """Note that the file gives no orientation. OCT is sliced by its voxel size, and needs none."""
+    if scan.is_oct:
+        return scan
+    codes = "".join(map(str, nib.aff2axcodes(scan.affine)))
+    return doubted(scan, f"gives no orientation, so it is taken to be {codes}. Check left and right.")
+
+
+def modality_code(name: str) -> str | None:
+    """DICOM's code for a modality as other headers spell it, such as `MET_MOD_CT` or `mri`."""
+    return MODALITIES.get(name.strip().upper().removeprefix("MET_MOD_"))
 
 
 def check_size(shape: Sequence[int], path: Path) -> None:
@@ -70,10 +114,14 @@ def as_volume(voxels: np.ndarray, path: Path) -> np.ndarray:
 def from_itk(image: sitk.Image, path: Path) -> Scan:
     if image.GetNumberOfComponentsPerPixel() > 1:
         raise UserError(f"{path}: holds several values a voxel. Save one grey volume.")
-    voxels = as_volume(sitk.GetArrayFromImage(image).T, path)
+    # A list of one channel has an axis more than its size says.
+    voxels = as_volume(sitk.GetArrayFromImage(image).reshape(image.GetSize()[::-1]).T, path)
     size = image.GetDimension()
     axes = min(size, 3)
     affine = np.eye(4)
     affine[:axes, :axes] = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:axes, :axes]
     affine[:axes, 3] = image.GetOrigin()[:axes]
-    return Scan(voxels, LPS_TO_RAS @ affine)
+    declared = (
+        modality_code(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if MODALITY_FIELD.fullmatch(key)
+    )
+    return Scan(voxels, LPS_TO_RAS @ affine, modality=next(filter(None, declared), None))

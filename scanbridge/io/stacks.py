@@ -57,6 +57,12 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
     return Scan(voxels, affine, doubt=None if _is_even(depths) else uneven)
 
 
+def several_at_one_place(path: Path) -> UserError:
+    return UserError(
+        f"{path}: has several slices at one place, as time points or echoes have. Keep those of one volume."
+    )
+
+
 def _is_even(depths: np.ndarray) -> bool:
     even, step = np.linspace(0, depths[-1], len(depths), retstep=True)
     return bool(np.abs(depths - even).max() < LEAST_UNEVENNESS * step)
@@ -66,9 +72,7 @@ def _regular_depths(depths: np.ndarray, path: Path) -> np.ndarray:
     """From the first slice to the last, at about the finest step."""
     steps = np.diff(depths)
     if steps.min() <= max(1e-4, LEAST_UNEVENNESS * np.median(steps)):
-        raise UserError(
-            f"{path}: has several slices at one place, as time points, echoes or copies have. Keep those of one volume."
-        )
+        raise several_at_one_place(path)
     neighbours = ndimage.median_filter(steps, 5, mode="mirror")
     if (holes := steps[steps > HOLE * neighbours]).size:
         raise UserError(f"{path}: slices are missing, over {holes.max():.3g} mm. Copy or export the series again.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel as nib
@@ -14,7 +15,7 @@ from PIL import Image
 from scanbridge.files import atomic
 from scanbridge.io.formats import DETACHED, JPEG, NIFTI, is_dicom, is_picture, stem_of, suffix_of
 from scanbridge.io.itk_files import itk_header, read_itk
-from scanbridge.io.reading import nifti_header
+from scanbridge.io.nifti import nifti_header
 from scanbridge.io.scan import LPS_TO_RAS, Scan
 
 NIFTI_GEOMETRY = (
@@ -63,11 +64,13 @@ def nifti_like(voxels: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image
 
 
 def _write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
-    if is_dicom(like):
+    original = None
+    with suppress(RuntimeError):  # ITK reads neither NIfTI-2 nor a sheared sform
+        original = None if is_dicom(like) else itk_header(like)
+    if original is None:
         image, axes = sitk.GetImageFromArray(scan.voxels.T), (LPS_TO_RAS @ scan.affine)[:3]
         geometry = scan.spacing.tolist(), axes[:, 3].tolist(), (axes[:, :3] / scan.spacing).ravel().tolist()
     else:
-        original = itk_header(like)
         image = sitk.GetImageFromArray(scan.voxels.reshape(original.GetSize()).T, isVector=False)
         geometry = original.GetSpacing(), original.GetOrigin(), original.GetDirection()
     image.SetSpacing(geometry[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from scanbridge.errors import UserError
 from scanbridge.inference.items import labelled_cases, scoring_items
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
-from scanbridge.io.reading import read_label
-from scanbridge.io.scan import Scan
+from scanbridge.io.reading import read_mask
 from scanbridge.metrics.scores import Row, score_case
 from scanbridge.metrics.tables import table_paths, write_tables
 
@@ -47,9 +47,9 @@ def score_predictions(
         expected = _in_every_mask([masks[case.name] for case in cases], structures, fields)
         for item in scoring_items(domain, cases, structures, expected, None, None):
             path = masks[item["case"]]
-            mask = read_label(path)
+            mask = read_mask(path, Path(item["image"]))
             voxels = to_channels(mask.voxels, path=path, **fields)
-            rows += score_case(Scan(voxels, mask.affine), item, [structure.name for structure in structures])
+            rows += score_case(replace(mask, voxels=voxels), item, [structure.name for structure in structures])
     write_tables(output_dir, rows, one_piece=())
 
 

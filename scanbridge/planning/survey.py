@@ -21,7 +21,6 @@ from scanbridge.planning.plan import bscan_axes
 
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
 ONE_PIECE_SHARE = 0.95
-OCT_FINER_THAN = 0.02  # millimetres. No CT or MR of a patient comes near.
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class ScanSurvey:
 def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False) -> ScanSurvey:
     """Measure a scan and, only when `label_fields` says how to read it, its label."""
     image = read_image(case.image)
-    is_bscans = is_oct or is_picture(case.image) or image.spacing.min() < OCT_FINER_THAN
+    is_bscans = is_oct or is_picture(case.image) or image.is_oct
     if is_bscans:
         orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
     else:

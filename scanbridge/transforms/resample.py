@@ -60,6 +60,8 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
     path = Path(image.meta.get("filename_or_obj", ""))
     if geometry.unit == "mm" and image.meta.get("is_picture"):
         raise UserError(f"{path}: the model needs a voxel size, and a picture has none. Save it as a volume with one.")
+    if geometry.unit == "mm" and geometry.plane != "bscan" and not image.meta.get("has_size", True):
+        raise UserError(f"{path}: the model needs a voxel size, and its header gives none. Save it with the true one.")
     if min(zooms[1:]) > MOST_ZOOM or math.prod(size) > MOST_VOXELS or max(size[1:]) < FEWEST_PIXELS:
         raise UserError(
             f"{path}: its spacing, {times(own)} mm, is far from the model's {times(geometry.spacing)}. "

@@ -20,5 +20,7 @@ class ScoreMaskd(Transform):
         if not data.get("label"):
             return {**data, "scores": []}
         pred = data["pred"]
-        rows = score_case(Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy()), data, self.names)
+        others = tuple(pred.meta.get("other_affines", ()))
+        mask = Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy(), other_affines=others)
+        rows = score_case(mask, data, self.names)
         return {**data, "scores": [row | {"confidence": data.get("confidence")} for row in rows]}

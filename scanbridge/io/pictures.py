@@ -1,0 +1,115 @@
+"""PNG, TIFF, BMP and JPEG as one grey slice, turned as viewers show it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+import tifffile
+from PIL import ExifTags, Image, ImageOps
+
+from scanbridge.errors import UserError
+from scanbridge.io.scan import Scan
+
+MOST_PIXELS = 2**26  # 8192 × 8192
+LUMA = (0.299, 0.587, 0.114)  # Pillow's weights of red, green and blue
+FEW_VALUES = 16  # A drawing has no more than these. A photograph or a soft brush has.
+PNG_KIND = slice(24, 26)  # the bytes that give its bit depth and colour type
+DEEP_GREY_AND_ALPHA = bytes([16, 4])
+
+
+def read_picture(path: Path, is_label: bool) -> Scan:
+    too_large = UserError(f"{path}: claims more than the limit of {MOST_PIXELS:,} pixels. Crop or shrink it.")
+    # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
+    with path.open("rb") as stream:
+        try:
+            file = Image.open(stream)
+        except Image.DecompressionBombError as error:
+            raise too_large from error
+        if math.prod(file.size) > MOST_PIXELS:
+            raise too_large
+        if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":  # a camera's JPEG with its own preview
+            raise UserError(f"{path}: holds several pictures. Save them one a file, or as a NIfTI volume.")
+        bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, is_label)
+    colours, alpha = (bands[..., :-1], bands[..., -1]) if bands.shape[2] in (2, 4) else (bands, None)
+    values = _label_values(colours, alpha, path) if is_label else _grey(colours)
+    return Scan(np.array(values).T[..., None], np.eye(4), is_picture=True)
+
+
+def _bands(file: Image.Image, is_label: bool) -> np.ndarray:
+    """Indexed row, column, band: grey or RGB, and then any alpha."""
+    picture = ImageOps.exif_transpose(file)
+    assert picture is not None
+    # A label's palette indices are its values, while an image's stand for colours.
+    if len(picture.getbands()) > 1 or picture.mode == "1" or (picture.mode == "P" and not is_label):
+        picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    return np.atleast_3d(np.asarray(picture))
+
+
+def _is_deep_colour(file: Image.Image, path: Path) -> bool:
+    """Whether it has several bands of 16 bits, of which Pillow would keep the upper 8."""
+    if file.mode not in ("RGB", "RGBA", "LA"):
+        return False
+    if file.format == "TIFF":
+        return bool(np.max(file.getexif().get(ExifTags.Base.BitsPerSample, 8)) == 16)
+    return file.format == "PNG" and _png_kind(path)[0] == 16
+
+
+def _png_kind(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(PNG_KIND.stop)[PNG_KIND]
+
+
+def _deep_bands(file: Image.Image, path: Path) -> np.ndarray:
+    is_grey = file.format == "PNG" and _png_kind(path) == DEEP_GREY_AND_ALPHA
+    if is_grey:  # SimpleITK has no such pixel type, but Pillow can hand over its four bytes as they are
+        file.tile = [(*tile[:3], "RGBA") for tile in file.tile]  # type: ignore[attr-defined]
+    orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+    if is_grey:
+        bands = np.asarray(file).view(">u2").astype(np.uint16)
+    elif file.format == "TIFF" and orientation != 1:  # ITK knows more compressions, but would turn this into bytes
+        with tifffile.TiffFile(path) as tiff:
+            page = tiff.pages.first
+            bands = np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+    else:
+        bands = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO=f"{file.format}ImageIO"))
+
+    def upright(band: np.ndarray) -> np.ndarray:
+        picture = Image.fromarray(np.ascontiguousarray(band))
+        picture.getexif()[ExifTags.Base.Orientation] = orientation
+        return np.asarray(ImageOps.exif_transpose(picture))
+
+    return np.dstack([upright(band) for band in np.moveaxis(bands, -1, 0)])
+
+
+def _grey(colours: np.ndarray) -> np.ndarray:
+    if colours.shape[2] == 1:
+        return colours[..., 0]
+    if colours.dtype == np.uint8:
+        return np.asarray(Image.fromarray(np.ascontiguousarray(colours)).convert("L"))
+    return np.asarray(np.rint(colours @ LUMA).astype(colours.dtype))
+
+
+def _label_values(colours: np.ndarray, alpha: np.ndarray | None, path: Path) -> np.ndarray:
+    if alpha is not None and alpha.min() < alpha.max():
+        if _is_drawn_in(alpha, colours):
+            is_soft = len(np.unique(alpha)) > FEW_VALUES
+            return np.where(alpha > alpha.max() / 2, alpha.max(), 0) if is_soft else alpha
+        if colours[alpha > 0].any():
+            colours = colours * (alpha > 0)[..., None]  # what is transparent is background, whatever its colour
+    if colours.shape[2] > 1 and (colours != colours[..., :1]).any():
+        raise UserError(f"{path}: is in colour, so its label values are unknown. Save it as grey or with a palette.")
+    return colours[..., 0]
+
+
+def _is_drawn_in(alpha: np.ndarray, colours: np.ndarray) -> bool:
+    """Whether alpha holds the mask: that of one brush on a transparent layer, or cut out of the photograph."""
+    shown, hidden = colours[alpha > 0], colours[alpha == 0]
+    if (shown != shown[0]).any():
+        return len(np.unique(hidden)) > FEW_VALUES
+    if (hidden == shown[0]).all() or (shown[0] != shown[0, 0]).any():
+        return True
+    # A grey brush has a label value of its own, except for a black one.
+    return not shown.any() and len(shown) < len(hidden)
