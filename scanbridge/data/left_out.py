@@ -32,6 +32,8 @@ def name_left_out(folder: Path, scans: Sequence[Path]) -> None:
 
 
 def _cause(entry: Path, in_series: bool) -> str | None:
+    if not entry.exists():
+        return "It links to something that is missing."
     if entry.is_dir():
         if not os.access(entry, os.R_OK):
             return "This user may not read it. Check its permissions."

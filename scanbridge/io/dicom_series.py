@@ -76,8 +76,8 @@ def is_one_series(folder: Path) -> bool:
 
 def loose_series(folder: Path) -> list[Path]:
     """A file of each series that lies in a folder of cases itself, other than what only accompanies those cases."""
-    files = one_file_a_series(dicom_files(folder, depth=0))
-    studies = _studies_below(folder) if files else set()
+    files = [file for file in one_file_a_series(dicom_files(folder, depth=0)) if not _accompanies(file, set())]
+    studies = _studies_below(folder) if files else set()  # which reads every header
     return [file for file in files if not _accompanies(file, studies)]
 
 
@@ -144,6 +144,8 @@ def _require_whole(files: list[Path]) -> None:
 
     known, patterns = set(files), set(map(pattern, files))
     for entry in (entry for folder in {file.parent for file in files} for entry in visible_entries(folder)):
+        if not entry.exists() and pattern(entry) in patterns:
+            raise UserError(f"{entry}: links to a file that is missing. Fetch it, or copy the series again.")
         if entry in known or not entry.is_file() or not re.search(r"\d", entry.name):
             continue
         is_empty = not entry.stat().st_size

@@ -224,6 +224,7 @@ def test_no_case_is_dropped_without_its_name(tmp_path, caplog):
     save_dicom(images / "deep/1/2/3/4", VOXELS, AFFINE)
     (images / "d.mgz").touch()
     (images / "notes.txt").touch()
+    (images / "unfetched").symlink_to(tmp_path / "nowhere")
     assert [case.name for case in find_domains(tmp_path)[0].cases] == ["a", "b"]
-    assert all(name in caplog.text for name in ("nested", "deep", "d.mgz"))
+    assert all(name in caplog.text for name in ("nested", "deep", "d.mgz", "unfetched"))
     assert "notes" not in caplog.text
