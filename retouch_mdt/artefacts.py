@@ -47,9 +47,23 @@ def artefacts(image: np.ndarray, marks: Sequence[Mark] = ()) -> np.ndarray:
     """The pixels that must be neither learned nor scored."""
     mask = ndimage.maximum_filter(saturated_border(image), 2 * RINGING + 1)
     for mark in marks:
-        top, left, bottom, right = np.round(np.multiply(mark, 2 * image.shape)).astype(int)
-        mask[top:bottom, left:right] |= _strokes(image[top:bottom, left:right])
+        box = _box(mark, image)
+        mask[box] |= _strokes(image[box])
     return np.asarray(mask)
+
+
+def bears(image: np.ndarray, mark: Mark) -> bool:
+    """Whether thin strokes span the mark's box, both down and across. Another scanner's scale bar there is smaller."""
+    inside = np.zeros(image.shape, dtype=bool)
+    inside[RINGING:-RINGING, RINGING:-RINGING] = True  # a thin white border is a stroke too
+    box = _box(mark, image)
+    strokes = _strokes(image[box]) & (inside & ~artefacts(image))[box]
+    return bool(strokes.any() and strokes.mean() < 0.6 and min(strokes.any(0).mean(), strokes.any(1).mean()) > 0.45)
+
+
+def _box(mark: Mark, image: np.ndarray) -> tuple[slice, slice]:
+    top, left, bottom, right = np.round(np.multiply(mark, 2 * image.shape)).astype(int)
+    return np.s_[top:bottom, left:right]
 
 
 def _strokes(box: np.ndarray) -> np.ndarray:

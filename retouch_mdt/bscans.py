@@ -6,9 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from retouch_mdt.artefacts import artefacts
-from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, is_hounsfield
+from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW
 
 ARTEFACT, ABOVE, TISSUE, BELOW = range(4)
+BRIGHTNESS, SPECKLE = (0, 1, 2, 7), (3, 4, 5, 6)  # the two kinds of feature in `vendor_look`
 
 
 def brightness_range(low: float, high: float, stored_as: np.dtype) -> tuple[float, float]:
@@ -19,12 +20,14 @@ def brightness_range(low: float, high: float, stored_as: np.dtype) -> tuple[floa
     return min(0.0, low), float(min(2**bits - 1, np.iinfo(stored_as).max))
 
 
-def scaled_to_unit(voxels: np.ndarray, stored_as: np.dtype, is_oct: bool) -> tuple[np.ndarray, float, float]:
+def scaled_to_unit(
+    voxels: np.ndarray, stored_as: np.dtype, is_oct: bool, hounsfield: bool = False
+) -> tuple[np.ndarray, float, float]:
     """A scan from 0 to 1, with the black and white that those stand for: OCT's bits, CT's soft tissue, or MR's own."""
     black, white = float(voxels.min()), float(voxels.max())
     if is_oct:
         black, white = brightness_range(black, white, stored_as)
-    elif is_hounsfield(voxels):
+    elif hounsfield:
         black, white = SOFT_TISSUE_WINDOW
     elif (top := float(np.percentile(voxels, 99.5))) > black:
         white = top

@@ -105,14 +105,14 @@ class TranslatorPlanner(Planner):
     def _plan_domain(
         self, domain: Domain, route: int, cases: Sequence[Case], scans: Sequence[ScanSurvey], geometry: Geometry
     ) -> DomainPlan:
-        slices, marks = [_middle_slice(case, geometry) for case in cases], []
         looks, is_oct = [scan.appearance for scan in scans], geometry.plane == "bscan"
+        hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans) and not is_oct
+        slices, marks = [_middle_slice(case, geometry, hounsfield) for case in cases], []
         if is_oct:
             # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
             marks = find_marks(list(dict(zip(patients_of(cases).values(), slices, strict=True)).values()))
             looks = [vendor_look(bscan[None]) for bscan in slices]
             slices = [filled(bscan, artefacts(bscan, marks)) for bscan in slices]
-        hounsfield = scans[0].hounsfield and not is_oct
         return DomainPlan(
             name=domain.name,
             role="source" if domain in self.study.sources else "target",
@@ -125,10 +125,10 @@ class TranslatorPlanner(Planner):
         )
 
 
-def _middle_slice(case: Case, geometry: Geometry) -> np.ndarray:
+def _middle_slice(case: Case, geometry: Geometry, hounsfield: bool) -> np.ndarray:
     scan = read_image(case.image)
     volume = nib.orientations.apply_orientation(scan.voxels, geometry.turn(scan.affine))
-    scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.plane == "bscan")
+    scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.plane == "bscan", hounsfield)
     return np.array(scaled[len(volume) // 2])
 
 

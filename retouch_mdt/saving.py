@@ -38,20 +38,27 @@ def _item(case: Case, domain: Domain, name: str | None, table: tuple[Structure, 
 
 
 def items_to_translate(inputs: DataArgument, plan: Plan) -> list[Item]:
-    """The scans in INPUT. A folder that is named like one of the model's domains is taken to hold that domain."""
+    """The scans in INPUT. A folder that is named like one of the model's domains is taken to hold that domain.
+
+    An item's `neighbours` are the scans that were given from its folder, which help to recognise an unclear one.
+    """
     known = {domain.name for domain in plan.domains}
     items = []
     for domain in input_domains(inputs):
         name = domain.folder.parent.name if domain.folder.name in IMAGE_FOLDERS else domain.name
         table = table_of(domain)
         items += [_item(case, domain, name if name in known else None, table) for case in domain.cases]
+    folders: dict[Path, list[Path]] = {}
+    for item in items:
+        item["neighbours"] = folders.setdefault(item["folder"], [])
+        item["neighbours"].append(item["image"])
     return items
 
 
 def training_items(study: Study) -> list[Item]:
     """The sources' training cases, without labels: `items_with_translations` pairs them with the originals'."""
     return [
-        _item(Case(case.name, case.image), domain, domain.name)
+        _item(Case(case.name, case.image), domain, domain.name) | {"trained_on": True}
         for domain in study.sources
         for case in study.training_cases(domain)
     ]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import nibabel as nib
@@ -12,25 +15,45 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from retouch_mdt.artefacts import artefacts, filled
-from retouch_mdt.bscans import ARTEFACT, body_regions, regions, scaled_to_unit, vendor_look
+from retouch_mdt.bscans import ARTEFACT, body_regions, regions, scaled_to_unit
 from retouch_mdt.histograms import HistogramStep
+from retouch_mdt.retina import are_oct, require_oct
+from retouch_mdt.vendors import Evidence, likely_vendor, weigh
 from scanbridge.errors import UserError
+from scanbridge.io.hounsfield import require_hounsfield
 from scanbridge.io.scan import Scan
-from scanbridge.planning.appearance import recognise
+from scanbridge.planning.appearance import recognise, unclear
 from scanbridge.planning.plan import DomainPlan, Plan
+from scanbridge.transforms import LoadScand, OrientToPland
+
+logger = logging.getLogger(__name__)
 
 
 class ScaleToUnitd(Transform):
-    """Scale `image` from its black and white to 0 and 1, and note those in its metadata. Without a plan it is OCT."""
+    """Scale `image` from its black and white to 0 and 1, and note those in its metadata. Without a plan it is OCT.
+
+    How a CT or MR is scaled depends on its domain, so it stays under `unscaled` until `RouteTranslationd` knows that.
+    """
 
     def __init__(self, plan: Plan | None = None) -> None:
         self.is_oct = plan is None or plan.geometry.plane == "bscan"
+        self.domains = {domain.name: domain for domain in plan.domains} if plan else {}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        scaled, black, white = scaled_to_unit(image.numpy()[0], np.dtype(image.meta["stored_as"]), self.is_oct)
-        meta = image.meta | {"black": black, "white": white, "is_oct": self.is_oct}
-        return {**data, "image": MetaTensor(torch.from_numpy(scaled)[None], meta=meta)}
+        if self.is_oct:
+            return {**data, "image": _scaled(image, is_oct=True)}
+        domain = self.domains.get(str(data.get("domain")))
+        return {**data, "image": _scaled(image, is_oct=False, domain=domain), "unscaled": image}
+
+
+def _scaled(image: MetaTensor, is_oct: bool, domain: DomainPlan | None = None) -> MetaTensor:
+    voxels, meta, hounsfield = image.numpy()[0], image.meta, False
+    if domain and domain.hounsfield:
+        require_hounsfield(voxels, meta.get("modality"), meta["filename_or_obj"], domain.name)
+        hounsfield = True
+    scaled, black, white = scaled_to_unit(voxels, np.dtype(meta["stored_as"]), is_oct, hounsfield)
+    return MetaTensor(torch.from_numpy(scaled)[None], meta=meta | {"black": black, "white": white, "is_oct": is_oct})
 
 
 class RouteTranslationd(Transform):
@@ -43,6 +66,8 @@ class RouteTranslationd(Transform):
 
     def __init__(self, plan: Plan, domain: str | None = None, to: Sequence[str] | str | None = None) -> None:
         self.plan, self.domain = plan, domain
+        self.oct_only = plan.geometry.plane == "bscan" and are_oct(plan.domains)
+        self._evidence: dict[Path, Evidence | None] = {}
         self.to = self._targets(to)
         if name := plan.chosen(domain):
             plan.domain(name)
@@ -58,7 +83,12 @@ class RouteTranslationd(Transform):
         image, plan = data["image"], self.plan
         path = image.meta["filename_or_obj"]
         name = plan.chosen(self.domain) or plan.chosen(data.get("domain"))
-        source = plan.domain(name) if name else self._recognise(image)
+        if self.oct_only and not data.get("trained_on"):
+            require_oct(image.numpy()[0], image.meta.get("modality"), path, named=name is not None)
+        source = plan.domain(name) if name else self._recognise(data)
+        data = dict(data)
+        if "unscaled" in data:
+            image = data["image"] = _scaled(data.pop("unscaled"), is_oct=False, domain=source)
         if source not in plan.sources:
             raise UserError(f"{path}: is {source.name!r}, which the model only translates to. Give it another's scans.")
         wanted = self._targets(data.get("to")) or self.to or plan.domains
@@ -68,13 +98,34 @@ class RouteTranslationd(Transform):
         image.meta |= {"source": plan.domains.index(source), "routes": [target.route for target in targets]}
         return {**data, "domain": source.name, "recognised": name is None, "targets": [t.name for t in targets]}
 
-    def _recognise(self, image: MetaTensor) -> DomainPlan:
-        # Each has a folder of its own, so all are rivals even where they share a route.
-        rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(self.plan.domains)]
-        volume, meta = image.numpy()[0], image.meta
-        if meta["is_oct"]:
-            return self.plan.domain(recognise(volume, rivals, meta["filename_or_obj"], vendor_look).name)
-        return self.plan.domain(recognise(stored_values(volume, meta), rivals, meta["filename_or_obj"]).name)
+    def _recognise(self, data: Mapping[str, Any]) -> DomainPlan:
+        meta, domains = data["image"].meta, self.plan.domains
+        path = meta["filename_or_obj"]
+        if not meta["is_oct"]:
+            # Each has a folder of its own, so all are rivals even where they share a route.
+            rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(domains)]
+            return self.plan.domain(recognise(data["unscaled"].numpy()[0], rivals, path, meta.get("modality")).name)
+        evidence = weigh(data["image"].numpy()[0], domains)
+        if evidence.clear:
+            return self.plan.domain(evidence.clear)
+        neighbours = [self._evidence_of(neighbour) for neighbour in data.get("neighbours", ())]
+        if name := likely_vendor(evidence, [each for each in neighbours if each]):
+            logger.warning(
+                "warning: %s: its look leaves some doubt, and it is taken as %s. Check that it is one.", path, name
+            )
+            return self.plan.domain(name)
+        raise unclear(path, domains)
+
+    def _evidence_of(self, path: Path) -> Evidence | None:
+        """None for a file that will be refused when its own turn comes."""
+        if path not in self._evidence:
+            self._evidence[path] = None
+            with suppress(UserError):
+                image = _scaled(OrientToPland(self.plan)(LoadScand()({"image": path}))["image"], is_oct=True)
+                if self.oct_only:
+                    require_oct(image.numpy()[0], image.meta.get("modality"), path)
+                self._evidence[path] = weigh(image.numpy()[0], self.plan.domains)
+        return self._evidence[path]
 
 
 def stored_values(translation: np.ndarray, meta: Mapping[str, Any]) -> np.ndarray:

@@ -20,9 +20,9 @@ from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
 from scanbridge.data.structures import MOST_STRUCTURES, label_fields, table_of, to_channels
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
+from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.scan import Scan
-from scanbridge.planning.appearance import is_hounsfield
 
 READERS = 2  # scans read at once. Each takes several times its size in memory.
 MOST_LISTED = 40
@@ -153,7 +153,8 @@ def _read(case: Case, fields: dict[str, object] | None) -> Findings:
     if image is not None:
         orientation = "".join(nib.aff2axcodes(image.affine))
         size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
-        findings.seen[case] = Seen(size, orientation, is_hounsfield(image.voxels), voxel_digest(image), values)
+        hounsfield = is_hounsfield(image.voxels, image.modality)
+        findings.seen[case] = Seen(size, orientation, hounsfield, voxel_digest(image), values)
         findings.doubts += [f"{case.image}: {image.doubt}"] * bool(image.doubt)
     return findings
 

@@ -8,6 +8,7 @@ from scanbridge.data.dataset import Domain
 from scanbridge.data.partial import training_fields
 from scanbridge.data.study import Item, Study, image_item
 from scanbridge.errors import UserError
+from scanbridge.io.hounsfield import UnitsError
 from scanbridge.io.reading import read_image
 from scanbridge.planning.appearance import recognise
 from scanbridge.planning.plan import Plan
@@ -16,9 +17,11 @@ from scanbridge.planning.plan import Plan
 def _recognised(image: Path, plan: Plan) -> str | None:
     """Each domain counts as a rival even where they share a route, since the answer decides which one is trained."""
     rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
-    voxels = read_image(image).voxels
+    scan = read_image(image)
     try:
-        return recognise(voxels, rivals, image).name
+        return recognise(scan.voxels, rivals, image, scan.modality).name
+    except UnitsError:
+        raise  # naming the CT domain would not help
     except UserError:
         return None
 

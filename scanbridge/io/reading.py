@@ -13,6 +13,7 @@ import numpy as np
 from scanbridge.errors import UserError, reading
 from scanbridge.io.dicom import read_dicom
 from scanbridge.io.formats import NIFTI, SEGMENTS, SUFFIXES, is_dicom, is_picture, suffix_of
+from scanbridge.io.hounsfield import in_hounsfield_units
 from scanbridge.io.itk_files import read_itk
 from scanbridge.io.itk_headers import as_declared
 from scanbridge.io.label_grids import on_grid_of
@@ -66,7 +67,7 @@ def read_image(source: Path | Scan) -> Scan:
     voxels = stored.astype(np.float32, copy=False)
     if voxels.min() == voxels.max():
         raise UserError(f"{path}: every voxel has the same value. Export the scan again, or remove it.")
-    return replace(scan, voxels=voxels, stored_as=stored.dtype)
+    return in_hounsfield_units(replace(scan, voxels=voxels, stored_as=stored.dtype))
 
 
 def read_label(path: Path, image: Scan | None = None) -> Scan:

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from scanbridge.errors import UserError
+from scanbridge.io.hounsfield import (
+    AIR,
+    REMEDY,
+    UnitsError,
+    is_hounsfield,
+    may_be_ct,
+    require_hounsfield,
+    sample,
+    value_range,
+)
 from scanbridge.planning.plan import Appearance, DomainPlan
 
-# Fat, the brightest tissue that every CT has below zero, is near -100 HU. Magnitude and z-scored images stay above.
-HOUNSFIELD_BELOW = -50.0
 SOFT_TISSUE_WINDOW = (-125.0, 275.0)  # HU
 QUANTILES = (10, 25, 50, 75, 90)
 # A few training scans understate how much a domain varies.
@@ -21,17 +30,8 @@ FARTHEST = 4.0
 CLEAR_MARGIN = 0.5
 # How much nearer to a CT domain a scan without Hounsfield units may be, before it is suspected of being one.
 RESCALED_MARGIN = 1.0
-
-
-def _sample(voxels: np.ndarray) -> np.ndarray:
-    """At most about 64 voxels along each axis, which is plenty for quantiles."""
-    return voxels[tuple(slice(None, None, max(1, size // 64)) for size in voxels.shape)]
-
-
-def is_hounsfield(voxels: np.ndarray) -> bool:
-    values = _sample(voxels)
-    inside = values[values > values.min()]  # the lowest value may be padding
-    return bool(inside.size and np.percentile(inside, 1) < HOUNSFIELD_BELOW)
+WINDOWED_AIR = 0.1  # the least share of a windowed CT's voxels that have its lowest value
+NOISE_FLOOR = 0.2  # the least share of an MR's other voxels that lie just above its lowest value
 
 
 def appearance(voxels: np.ndarray, as_ct: bool = False) -> np.ndarray:
@@ -40,7 +40,7 @@ def appearance(voxels: np.ndarray, as_ct: bool = False) -> np.ndarray:
     Args:
         as_ct: look at soft tissue only, so that a CT looks the same whether or not it was windowed.
     """
-    values = _sample(voxels).ravel().astype(np.float64)
+    values = sample(voxels).ravel().astype(np.float64)
     values = values.clip(*SOFT_TISSUE_WINDOW) if as_ct else values
     low, high = np.percentile(values, [0.5, 99.5])
     values = np.clip((values - low) / ((high - low) or 1.0), 0, 1)
@@ -54,35 +54,87 @@ def summarise(features: Sequence[np.ndarray]) -> Appearance:
 
 
 def recognise(
-    voxels: np.ndarray,
-    domains: Sequence[DomainPlan],
-    path: object,
-    measure: Callable[[np.ndarray], np.ndarray] = appearance,
+    voxels: np.ndarray, domains: Sequence[DomainPlan], path: object, modality: str | None = None
 ) -> DomainPlan:
     """The domain that a scan belongs to. Raises where that is not clear, and would change the result."""
-    hounsfield = is_hounsfield(voxels)
-    features = measure(voxels)
+    hounsfield, features = is_hounsfield(voxels, modality), appearance(voxels)
     as_ct = appearance(voxels, as_ct=True) if hounsfield else features
 
     def distance(domain: DomainPlan, spread: ArrayLike | None = None) -> float:
-        offset = (as_ct if domain.hounsfield else features) - domain.appearance.mean
-        return float(np.sqrt(np.mean((offset / (domain.appearance.spread if spread is None else spread)) ** 2)))
+        return deviation(as_ct if domain.hounsfield else features, domain.appearance, spread)
 
     def is_ruled_out(rival: DomainPlan, nearest: DomainPlan) -> bool:
         lead = distance(rival) - distance(nearest)
         if hounsfield and not rival.hounsfield:  # it may be an MR that was shifted below zero
-            return lead >= -CLEAR_MARGIN or distance(rival) > FARTHEST / 2
+            return modality == "CT" or lead >= -CLEAR_MARGIN or distance(rival) > FARTHEST / 2
         if rival.hounsfield and not hounsfield:
-            return lead >= -RESCALED_MARGIN and distance(nearest) <= FARTHEST
+            return modality == "MR" or distance(nearest) <= FARTHEST
         # By its own spread alone, a varied domain would claim a uniform one's outliers.
         pooled = np.hypot(rival.appearance.spread, nearest.appearance.spread) / np.sqrt(2)
         pooled_lead = distance(rival, pooled) - distance(nearest, pooled)
         return min(lead, pooled_lead) >= CLEAR_MARGIN and distance(nearest) <= FARTHEST
 
-    nearest = min((domain for domain in domains if domain.hounsfield == hounsfield), key=distance, default=None)
+    candidates = [domain for domain in domains if domain.hounsfield == hounsfield]
+    if hounsfield and not candidates and voxels.min() < AIR + 100:
+        # A z-scored domain may have been planned on CT with an offset, which reading has since taken off.
+        candidates = [domain for domain in domains if distance(domain) <= FARTHEST / 2]
+        hounsfield = False
+    nearest = min(candidates, key=distance, default=None)
+    ct = min((domain for domain in domains if domain.hounsfield), key=distance, default=None)
+    if ct and not hounsfield:
+        if nearest is None:
+            require_hounsfield(voxels, modality, path, ct.name)
+        elif _may_be_rescaled_ct(voxels, modality, nearest, ct):
+            if is_hounsfield(voxels, "CT"):  # it shows no fat, so only the user can vouch for its units
+                raise unclear(path, domains)
+            raise UnitsError(
+                f"{path}: {'is' if modality == 'CT' else 'looks like'} a CT, but {value_range(voxels)} are not "
+                f"Hounsfield units. To use it as {ct.name!r}, {REMEDY}. "
+                f"Only if it is a scan of the kind that {nearest.name!r} was trained on, name that domain."
+            )
     if nearest is not None:
         rivals = [rival for rival in domains if (rival.route, rival.window) != (nearest.route, nearest.window)]
         if all(is_ruled_out(rival, nearest) for rival in rivals):
             return nearest
-    names = ", ".join(domain.name for domain in domains)
-    raise UserError(f"{path}: does not clearly look like one of the model's domains ({names}). Name it with --domain.")
+    raise unclear(path, domains)
+
+
+def unclear(path: object, domains: Sequence[DomainPlan]) -> UserError:
+    names = ", ".join(domain.name + " in Hounsfield units" * domain.hounsfield for domain in domains)
+    return UserError(
+        f"{path}: does not clearly look like one of the model's domains ({names}). If it is one, name it with --domain."
+    )
+
+
+def deviation(features: ArrayLike, usual: Appearance, spread: ArrayLike | None = None) -> float:
+    """How far features are from a domain's, in its standard deviations or in those given."""
+    offset = np.subtract(features, usual.mean)
+    return float(np.sqrt(np.mean((offset / (usual.spread if spread is None else spread)) ** 2)))
+
+
+def _may_be_rescaled_ct(voxels: np.ndarray, modality: str | None, nearest: DomainPlan, ct: DomainPlan) -> bool:
+    """Whether a scan without Hounsfield units has too much of a CT to be left to `nearest`, the other kind's best."""
+    if not may_be_ct(modality):
+        return False
+    features = appearance(voxels)
+    lead = deviation(features, ct.appearance) - deviation(features, nearest.appearance)
+    if deviation(nearest.appearance.mean, ct.appearance) < RESCALED_MARGIN:  # that domain may be rescaled CT itself
+        return lead < -RESCALED_MARGIN
+    if modality == "CT":
+        return lead < RESCALED_MARGIN or deviation(features, nearest.appearance) > FARTHEST
+    values = sample(voxels)
+    above = values[values > values.min()] - values.min()
+    if not above.size or above.size > (1 - WINDOWED_AIR) * values.size:
+        return lead < -RESCALED_MARGIN
+    # A window turns all air into one value and leaves soft tissue as a peak, where an MR has a floor of noise.
+    above = above / np.percentile(above, 99.5)
+    if np.mean(above < 0.03) > NOISE_FLOOR:
+        return lead < -RESCALED_MARGIN
+    return lead < (RESCALED_MARGIN if _has_bright_peak(above) else RESCALED_MARGIN / 5)
+
+
+def _has_bright_peak(values: np.ndarray) -> bool:
+    """Whether the histogram of values from 0 to 1 rises again after its darkest tissue."""
+    counts = ndimage.gaussian_filter1d(np.histogram(values, 64, (0.03, 0.97))[0].astype(float), 1.5)[4:]
+    rise = counts - np.minimum.accumulate(counts)
+    return bool(rise[10:].max() > 0.5 * counts.mean())

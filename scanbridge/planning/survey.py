@@ -13,9 +13,10 @@ from scipy import ndimage
 from scanbridge.data.dataset import Case
 from scanbridge.data.structures import item_channels
 from scanbridge.io.formats import is_picture
+from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.metrics.components import bounding_box
-from scanbridge.planning.appearance import appearance, is_hounsfield
+from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import bscan_axes
 
@@ -60,7 +61,7 @@ def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oc
         orientation = nib.io_orientation(image.affine)
     voxels = nib.orientations.apply_orientation(image.voxels, orientation)
     spacing = image.spacing[np.argsort(orientation[:, 0])]
-    hounsfield = is_hounsfield(voxels)
+    hounsfield = is_hounsfield(voxels, image.modality)
     measures = (is_bscans, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
     if label_fields is None or case.label is None:
         return ScanSurvey(*measures)

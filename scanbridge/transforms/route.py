@@ -5,6 +5,7 @@ from typing import Any
 
 from monai.transforms import Transform
 
+from scanbridge.io.hounsfield import require_hounsfield
 from scanbridge.planning.appearance import recognise
 from scanbridge.planning.plan import Plan
 
@@ -13,7 +14,7 @@ class RouteDomaind(Transform):
     """Settle which domain `image` belongs to, and note its `route` in the image's metadata for the inferer.
 
     The item's `domain` counts first, then this transform's. Without either, the domain is recognised from the scan,
-    and the item's `recognised` is set.
+    and the item's `recognised` is set. A scan in other units is refused for a domain in Hounsfield units.
     """
 
     def __init__(self, plan: Plan, domain: str | None = None) -> None:
@@ -24,9 +25,10 @@ class RouteDomaind(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
         name = self.plan.chosen(data.get("domain")) or self.plan.chosen(self.domain)
-        if name:
-            domain = self.plan.domain(name)
-        else:
-            domain = recognise(image.as_tensor()[0].cpu().numpy(), self.plan.domains, image.meta["filename_or_obj"])
+        voxels, path = image.as_tensor()[0].cpu().numpy(), image.meta["filename_or_obj"]
+        modality = image.meta.get("modality")
+        domain = self.plan.domain(name) if name else recognise(voxels, self.plan.domains, path, modality)
+        if name and domain.hounsfield:
+            require_hounsfield(voxels, modality, path, name)
         image.meta["route"] = domain.route
         return {**data, "domain": domain.name, "recognised": name is None}

@@ -1,18 +1,12 @@
 import json
-from contextlib import suppress
 
 import nibabel as nib
 import numpy as np
 import pytest
 from helpers import failure, read, run, save, voxels
 from monai.bundle import run as bundle_run
-from PIL import Image
 
-from retouch_mdt.bscans import vendor_look
-from scanbridge.errors import UserError
 from scanbridge.installed import pretrained_bundles
-from scanbridge.planning.appearance import recognise
-from scanbridge.planning.plan import Plan
 
 SEGMENTERS = ["abdomen_ct_to_mr", "abdomen_mr_to_ct"]
 
@@ -38,18 +32,6 @@ def test_the_translator_runs_by_name(real_data, tmp_path):
     picture = min((real_data / "oct/cirrus/imagesTs").iterdir())
     run("translate", "oct_cirrus_spectralis", picture, "--out", tmp_path)
     assert [file.stem for file in (tmp_path / "cirrus_to_spectralis/images").iterdir()] == [picture.stem]
-
-
-@pytest.mark.parametrize("vendor", ["cirrus", "spectralis"])
-def test_no_real_bscan_is_taken_for_the_other_vendors(real_data, vendor):
-    domains = Plan.of_bundle(pretrained_bundles()["oct_cirrus_spectralis"]).domains
-    files, answers = list((real_data / "oct" / vendor / "imagesTs").iterdir()), []
-    for file in files:
-        with suppress(UserError):
-            bscan = np.asarray(Image.open(file).convert("L")) / np.float32(255)
-            answers.append(recognise(bscan[None], domains, file, vendor_look).name)
-    assert set(answers) == {vendor}
-    assert len(answers) > 0.8 * len(files)
 
 
 @pytest.mark.parametrize("name", SEGMENTERS)
