@@ -65,7 +65,8 @@ def _fits_without_fat(values: np.ndarray) -> bool:
     if not values.size:
         return False
     low, middle, high = np.percentile(values, [10, 50, 90])
-    has_dark_background = np.mean(np.abs(values) <= 5) > 0.1 or high - middle > 2.5 * (middle - low)
+    is_mostly_dark = high - middle > 2.5 * (middle - low) and low < high / 5
+    has_dark_background = is_mostly_dark or np.mean(np.abs(values) <= 5) > 0.1
     return bool(15 <= middle <= 200 and high - low <= 250 and not has_dark_background)
 
 
@@ -103,9 +104,9 @@ def stored_offset(voxels: np.ndarray, modality: str | None = None) -> int:
     # Air that was clipped, or painted over, lies at -1000 or at -1024, so a peak of its own is the better evidence.
     found = [offset for offset, units in fitting.items() if units.has_air_peak()]
     found = found or [offset for offset, units in fitting.items() if offset != 1024 and units.has_flat_air()]
-    if not found or (found[0] == 1000 and fitting[1000].may_be_24_too_high()):
-        return 0
-    return found[0]
+    if found[:1] == [1000]:  # air is then at 0, as is the padding that an MR's frame leaves behind
+        return 0 if fitting[1000].may_be_24_too_high() or fitting[1000].share(FLOOR, AIR + 50) < 0.1 else 1000
+    return found[0] if found else 0
 
 
 def _without_frame(values: np.ndarray) -> np.ndarray:

@@ -90,7 +90,7 @@ def recognise(
             raise UnitsError(
                 f"{path}: {'is' if modality == 'CT' else 'looks like'} a CT, but {value_range(voxels)} are not "
                 f"Hounsfield units. To use it as {ct.name!r}, {REMEDY}. "
-                f"Only if it is a scan of the kind that {nearest.name!r} was trained on, name that domain."
+                f"Only if it is of the kind that {nearest.name!r} was trained on, name that domain with --domain."
             )
     if nearest is not None:
         rivals = [rival for rival in domains if (rival.route, rival.window) != (nearest.route, nearest.window)]

@@ -95,9 +95,9 @@ def test_domains_of_one_modality_are_told_apart_or_refused():
 
     assert [recognise(scan(power), domains, "x").name for power in (0.55, 1.9)] == ["a", "b"]
     halfway = min((scan(power) for power in np.arange(0.8, 1.3, 0.02)), key=lambda each: abs(lead(each)))
-    for unclear in (halfway, scan(0.5) - 1000):
-        with pytest.raises(UserError, match="--domain"):
-            recognise(unclear, domains, "x")
+    with pytest.raises(UserError, match="--domain"):
+        recognise(halfway, domains, "x")
+    assert recognise(scan(0.5) - 1000, domains, "x").name == "a"  # z-scoring takes an offset off
 
 
 def test_real_scans_are_planned_and_recognised(real_data):

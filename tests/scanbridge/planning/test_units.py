@@ -99,9 +99,9 @@ def test_no_mr_is_given_an_offset():
 @pytest.mark.parametrize("named", [None, "ct"])
 @pytest.mark.parametrize("modality", [None, "CT"])
 def test_a_rescaled_ct_is_refused_for_its_units(kind, named, modality):
-    with pytest.raises(UnitsError, match="Hounsfield units") as refusal:
+    with pytest.raises(UnitsError, match=r"Hounsfield units.*air is -1000") as refusal:
         domain_of(RESCALED[kind](ct()), named, modality)
-    assert "--domain" not in str(refusal.value)
+    assert "--domain ct" not in str(refusal.value)
 
 
 def test_what_the_file_declares_counts_first():
