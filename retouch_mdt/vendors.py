@@ -70,11 +70,13 @@ def _log_likelihoods(look: np.ndarray, domain: DomainPlan) -> np.ndarray:
 def likely_vendor(scan: Evidence, folder: Sequence[Evidence]) -> str | None:
     """The vendor of a scan that is not clear: the one that its folder's clear scans all have.
 
-    An export of another depth may well come from another scanner, and says nothing. Where the folder mixes vendors or
-    has no clear scan, one that is `probable` keeps its own word.
+    An export of another depth may well come from another scanner, so it never overrules a scan's own look. Where the
+    folder mixes vendors or has no clear scan, one that is `probable` keeps its own word.
     """
     alike = [other for other in folder if other.depth == scan.depth]
     votes = {other.clear for other in alike if other.clear}
+    if len(alike) <= 1 and scan.likeliest in (everyones := {other.clear for other in folder if other.clear}):
+        votes = everyones  # the only export of its depth
     if scan.marked - {scan.likeliest}:  # its marks and its look disagree
         return None
     if votes == {scan.likeliest} or (scan.probable and (not votes or scan.likeliest in votes)):

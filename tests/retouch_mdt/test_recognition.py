@@ -83,7 +83,7 @@ def test_an_unclear_scan_follows_only_a_folder_of_one_vendor():
 
     leaning_to_b = Evidence(None, "b", False, frozenset("ab"), frozenset(), 100)
     assert likely_vendor(leaning_to_b, [clear("a")] * 3) == "a"
-    assert likely_vendor(leaning_to_b, [clear("b")]) == "b"
+    assert likely_vendor(leaning_to_b, [clear("b")]) == likely_vendor(leaning_to_b, [clear("b", depth=120)]) == "b"
     for folder in (
         [],
         [clear("a")],
