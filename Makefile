@@ -14,6 +14,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 demo: $(INSTALLED)
 	$(BIN)/scanbridge demo heart --out demo/heart

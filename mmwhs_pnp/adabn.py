@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.data.slabs import SlabSampler
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import Losses, StepTrainer
 
 

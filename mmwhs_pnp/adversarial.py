@@ -16,9 +16,9 @@ from mmwhs_pnp.bank import ViewBank, Views
 from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.data.slabs import SlabSampler
 from scanbridge.errors import UserError
 from scanbridge.networks import place
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import kernels
 from scanbridge.training.trainer import Losses, StepTrainer

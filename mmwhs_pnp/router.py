@@ -13,7 +13,7 @@ from monai.networks import eval_mode
 from torch import Tensor, nn
 
 from scanbridge.errors import UserError, suggestion
-from scanbridge.networks import USUAL_STRIDE
+from scanbridge.planning.catalogue import USUAL_STRIDE
 
 
 class PlugAndPlay(nn.Module):

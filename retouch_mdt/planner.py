@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import nibabel as nib
 import numpy as np
-from monai.utils import ensure_tuple_rep
 
 from retouch_mdt.artefacts import artefacts, filled, find_marks
 from retouch_mdt.bscans import scaled_to_unit, vendor_look
@@ -19,12 +18,13 @@ from scanbridge.data.patients import patients_of
 from scanbridge.data.study import Item, Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
-from scanbridge.networks import check_patch, plan_network
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
+from scanbridge.planning.catalogue import check_patch, plan_network
 from scanbridge.planning.geometry import bscan_geometry, choose_plane, plan_geometry
 from scanbridge.planning.plan import DomainPlan, Geometry, Plan
-from scanbridge.planning.planner import Planner
+from scanbridge.planning.planner import Planner, rows_and_columns
 from scanbridge.planning.survey import ScanSurvey, survey_scan
+from scanbridge.sampling.items import image_items
 
 SAMPLED_CASES = 48  # of each domain
 
@@ -63,7 +63,7 @@ class TranslatorPlanner(Planner):
         cases = [spread_over(study.training_cases(domain), SAMPLED_CASES) for domain in study.domains]
         surveys = self._surveys(cases)
         is_oct = surveys[0][0].is_bscans
-        patch = ensure_tuple_rep(self.patch or self.patches["bscan" if is_oct else "volume"], 2)
+        patch = rows_and_columns(self.patch or self.patches["bscan" if is_oct else "volume"])
         if is_oct:
             geometry = bscan_geometry(surveys, patch, shrink=False)
         else:
@@ -132,11 +132,11 @@ def _middle_slice(case: Case, geometry: Geometry, hounsfield: bool) -> np.ndarra
     return np.array(scaled[len(volume) // 2])
 
 
-def source_items(study: Study, plan: Plan) -> list[Item]:
+def origin_items(study: Study, plan: Plan) -> list[Item]:
     """The training scans to translate from."""
-    return [item for domain in plan.sources for item in study.image_items(domain.name)]
+    return [item for domain in plan.sources for item in image_items(study, domain.name)]
 
 
 def destination_items(study: Study, plan: Plan) -> list[Item]:
     """The training scans whose looks are learned."""
-    return [item for domain in plan.domains if domain.route for item in study.image_items(domain.name)]
+    return [item for domain in plan.domains if domain.route for item in image_items(study, domain.name)]

@@ -14,9 +14,9 @@ from monai.transforms import Compose, SaveImaged
 from scanbridge.data.layouts import DataArgument
 from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
 from scanbridge.files import PathLike, read_json
-from scanbridge.inference.mask_folder import volumes_of
-from scanbridge.io.memory import as_scan, like
+from scanbridge.inference.memory import as_scan, like
 from scanbridge.io.scan import Scan
+from scanbridge.metrics.volumes import volumes_of
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sharing.export import export

@@ -18,46 +18,17 @@ import torch
 from monai.utils import instantiate
 from torch import nn
 
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import PathLike, atomic, read_json
-from scanbridge.installed import BUNDLES
-from scanbridge.planning.plan import NetworkPlan, Plan, is_untrained
-
-WEIGHTS = Path("models/model.pt")
-# Assumed of a network that is not built in: enough for five halvings.
-USUAL_STRIDE = 32
-
-
-def _built_in() -> dict[str, Any]:
-    return read_json(BUNDLES / "networks.json")
-
-
-def plan_network(name: str, size: str, translator: bool = False) -> NetworkPlan:
-    """The plan's entry for a built-in network at a preset's size, or for an import path."""
-    networks = {key: entry for key, entry in _built_in().items() if entry.get("translates", False) == translator}
-    if name in networks:
-        if size not in networks[name]["sizes"]:
-            raise UserError(f"There is no network size {size!r}. {suggestion(size, networks[name]['sizes'])}")
-        return NetworkPlan(name=name, args=networks[name]["sizes"][size])
-    if "." not in name:
-        raise UserError(f"--network: there is no network {name!r}. {suggestion(name, networks)}")
-    return NetworkPlan(name=name)
-
-
-def stride_of(plan: Plan) -> int:
-    """What the height and width of the network's input must be multiples of."""
-    return int(_built_in().get(plan.network.name, {}).get("stride", USUAL_STRIDE))
-
-
-def check_patch(plan: Plan) -> None:
-    if any(side % stride_of(plan) for side in plan.geometry.patch):
-        raise UserError(f"The patch {list(plan.geometry.patch)} must be a multiple of {stride_of(plan)} pixels.")
+from scanbridge.errors import UserError
+from scanbridge.files import PathLike, atomic
+from scanbridge.planning.catalogue import built_in_networks
+from scanbridge.planning.plan import Plan, is_untrained
+from scanbridge.stored import WEIGHTS
 
 
 def build_network(plan: Plan, trust: bool = False) -> nn.Module:
     """The plan's network with fresh weights. One that is not built in is code of the plan's choice: see `trust`."""
     name = plan.network.name
-    entry = _built_in().get(name)
+    entry = built_in_networks().get(name)
     if entry is None and trust is not True:
         raise UserError(f"The plan names the network {name!r}, which is not built in. Pass --trust to import it.")
     sizes = {"in_channels": plan.geometry.adjacent_slices, "out_channels": plan.classes, "targets": plan.extra_routes}

@@ -1,30 +1,56 @@
-"""What a checkpoint or a cached scan depends on, in a form that can be compared."""
+"""The settings that a training depends on, read from its config: every value that the trainer refers to."""
 
 from __future__ import annotations
 
-from functools import partial
-from types import FunctionType
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import torch
-from monai.transforms import Transform
-from torch.nn.modules.loss import _Loss
+Settings = dict[str, Any]
+
+TRAINER = "train#trainer"
+# Ids that cannot change the weights, or whose effect is compared by content: the plan, the scans and the start.
+BOOKKEEPING = re.compile(
+    r".*_(dir|root|bundle)|study|planner|plan|corrections|device|trust|vgg|stage"
+    r"|checkpoint_seconds|same_settings|usual_sureness|settings|fingerprints"
+)
 
 
-def described(setting: Any) -> Any:
-    """A setting as JSON. A loss, transform or optimiser stands for its class and its plain attributes."""
-    if setting is None or isinstance(setting, bool | int | float | str):
-        return setting
-    if isinstance(setting, list | tuple):
-        return [described(part) for part in setting]
-    if isinstance(setting, dict):
-        return {name: described(value) for name, value in setting.items()}
-    if isinstance(setting, partial):
-        return described([setting.func, setting.keywords])
-    if isinstance(setting, type | FunctionType):
-        return setting.__qualname__
-    attributes = setting.defaults if isinstance(setting, torch.optim.Optimizer) else getattr(setting, "__dict__", {})
-    nested = dict(setting.named_children()) if isinstance(setting, torch.nn.Module) else {}
-    kept = bool | int | float | str | list | tuple | Transform | _Loss  # MONAI keeps its settings in nested ones
-    plain = {name: v for name, v in (attributes | nested).items() if not name.startswith("_") and isinstance(v, kept)}
-    return [type(setting).__name__, described(plain)]
+def settings_of(config: Mapping[str, Any]) -> Settings:
+    """By id, such as `train#sampler#foreground_share`, each value that the trainer reaches through references."""
+    values, settings, pending = dict(_leaves(config)), {}, [TRAINER]
+    while pending:
+        wanted = pending.pop()
+        for name in [name for name in values if f"{name}#".startswith(f"{wanted}#")]:
+            value = values.pop(name)
+            given = values.get(f"_given_{name}")  # as `Workflow` hands a value over
+            value = given() if given else value
+            if not BOOKKEEPING.fullmatch(wanted) and (value is None or isinstance(value, bool | int | float | str)):
+                settings[name] = value
+                if isinstance(value, str) and not given:
+                    pending += re.findall(r"@([\w#]+)", value.replace("::", "#"))
+    return settings
+
+
+def _leaves(content: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(content, Mapping | list | tuple):
+        yield prefix.removesuffix("#"), content
+        return
+    for key, value in content.items() if isinstance(content, Mapping) else enumerate(content):
+        yield from _leaves(value, f"{prefix}{key}#")
+
+
+def numbers_of(settings: Settings) -> Settings:
+    """Only the numbers and switches, which can hold neither a path nor code."""
+    return {name: value for name, value in sorted(settings.items()) if isinstance(value, bool | int | float)}
+
+
+def first_change(stored: Settings, current: Settings, same_release: bool) -> str | None:
+    """One difference in words. Another release wires its configs differently, so only numbers in both count then."""
+    names = (
+        [*stored, *current] if same_release else [name for name in numbers_of(stored) if name in numbers_of(current)]
+    )
+    for name in names:
+        if stored.get(name) != current.get(name):
+            return f"{name} {stored.get(name, 'unset')}, not {current.get(name, 'unset')}"
+    return None

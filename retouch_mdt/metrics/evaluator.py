@@ -20,6 +20,7 @@ from retouch_mdt.metrics.scoring import ImageSet, Judge, score_against
 from retouch_mdt.planner import spread_over
 from retouch_mdt.transforms import stored_values
 from scanbridge.data.dataset import Domain
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike
 from scanbridge.io.outputs import require_writable
@@ -27,7 +28,6 @@ from scanbridge.metrics.translation_tables import translation_paths, write_trans
 from scanbridge.phantoms import is_phantom
 from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.report.translation import translation_panels, write_translation_report
-from scanbridge.runs.splits import StoredSplits
 
 EXAMPLES = 5  # of each direction
 

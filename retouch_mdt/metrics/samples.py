@@ -15,9 +15,9 @@ from retouch_mdt.planner import spread_over
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.patients import patients_of
 from scanbridge.data.splits import TRANSLATOR_VALIDATION_SHARE, validation_names, with_test_part
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import image_item
 from scanbridge.planning.plan import DomainPlan
-from scanbridge.runs.splits import StoredSplits
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from torch.nn import functional as F
 
 from retouch_mdt.translator import Translator, TranslatorTrainer, pixel_distance
 from scanbridge.networks import place
+from scanbridge.ranks import from_writer
 from scanbridge.training.averaging import update_average
-from scanbridge.training.ranks import from_writer
 from scanbridge.training.trainer import Losses
 
 LATENT, STYLE = 16, 64  # the sizes of a random code, and of the style made from it

@@ -18,9 +18,9 @@ from scanbridge.metrics.predictions import score_predictions
 from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables, overlap_warning
 from scanbridge.metrics.translation_tables import format_translation_tables
 from scanbridge.model import Model
-from scanbridge.report.sheet import write_sheet
 from scanbridge.runs.demo import demo_requests
 from scanbridge.runs.request import Request
+from scanbridge.runs.sheet import write_sheet
 from scanbridge.runs.training import run_training
 
 REQUEST_OPTIONS = {field.name for field in fields(Request)}

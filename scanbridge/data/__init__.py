@@ -1,1 +1,1 @@
-"""Data folders: their layouts, structures and splits, and the batches drawn from them."""
+"""Data folders: their layouts, structures and splits."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanbridge.planning.describe import times
+from scanbridge.wording import times
 
 LONGEST_BODY = 3000.0  # millimetres
 # How many times wider or narrower than its folder's usual view a scan may be, before it is doubted or refused.

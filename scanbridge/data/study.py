@@ -9,7 +9,6 @@ from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
-from scanbridge.data.partial import training_fields
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
     held_out,
@@ -20,7 +19,6 @@ from scanbridge.data.splits import (
     with_test_part,
 )
 from scanbridge.errors import UserError
-from scanbridge.planning.plan import Plan
 
 Item = dict[str, Any]
 
@@ -143,32 +141,6 @@ class Study:
     def training_cases(self, domain: Domain) -> list[Case]:
         set_aside = self.set_aside(domain)
         return [case for case in domain.part("train") if case.name not in set_aside]
-
-    def source_items(self, plan: Plan, validation: bool = False) -> list[Item]:
-        """The labelled cases to train on, or those to validate on."""
-        items = []
-        for domain in () if self.is_empty else self.sources:
-            if domain.name not in [planned.name for planned in plan.sources]:
-                first = plan.domains[0].name
-                raise UserError(f"The plan has no source {domain.name!r}. If it is {first!r}, give it as {first}=PATH.")
-            set_aside = self.set_aside(domain)
-            fields = training_fields(domain, plan.structures, domain.part("train"))
-            for case in domain.part("train"):
-                if (case.name in set_aside) == validation:
-                    items.append(image_item(case, domain.name) | {"label": case.label} | fields)
-        return items
-
-    def image_items(self, name: str) -> list[Item]:
-        """The training scans of the domain that the plan calls `name`, without labels."""
-        if self.is_empty:
-            return []
-        for domain in self.domains:
-            if domain.name == name:
-                return [image_item(case, name) for case in self.training_cases(domain)]
-        raise UserError(f"The plan has the domain {name!r}, which was not given. Name it as {name}=PATH.")
-
-    def target_items(self, plan: Plan, number: int) -> list[Item]:
-        return self.image_items(plan.target(number).name)
 
     def splits(self) -> dict[str, dict[str, list[Case]]]:
         """Each domain's cases by use: `train`, `validation` and `test`."""

@@ -14,7 +14,7 @@ from scanbridge.data.dataset import Domain
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.errors import UserError
-from scanbridge.planning.describe import times
+from scanbridge.wording import times
 
 
 def summarise_domain(domain: Domain, findings: Findings) -> list[str]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.data.study import Item
 from scanbridge.files import PathLike
-from scanbridge.inference.mask_folder import MaskFolder
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables

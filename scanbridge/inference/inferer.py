@@ -11,8 +11,8 @@ import torch
 from monai.inferers import Inferer
 from torch.nn import functional as F
 
-from scanbridge.inference.field import field_box, is_wider_than_field, vote_for_centre
-from scanbridge.networks import stride_of
+from scanbridge.planning.catalogue import stride_of
+from scanbridge.planning.field import field_box, is_wider_than_field, vote_for_centre
 from scanbridge.planning.plan import Plan
 
 Network = Callable[[torch.Tensor, int], torch.Tensor]

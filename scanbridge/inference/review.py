@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.data.study import Item
 from scanbridge.files import PathLike
-from scanbridge.inference.mask_folder import MaskFolder
 from scanbridge.io.formats import is_picture
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan

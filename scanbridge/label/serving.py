@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from scanbridge.data.corrections import recognised_domain
 from scanbridge.data.dataset import Domain, structure_key
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.structures import channels_by_value
@@ -18,9 +17,10 @@ from scanbridge.io.formats import content_digest
 from scanbridge.io.segments import segment_names
 from scanbridge.label.store import AppFolder
 from scanbridge.model import Model
-from scanbridge.networks import WEIGHTS
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
+from scanbridge.sampling.corrections import recognised_domain
+from scanbridge.stored import WEIGHTS
 
 FINE_TUNING = ("scanbridge_segmenter", ["train", "fine_tune"])
 

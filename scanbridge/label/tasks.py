@@ -19,9 +19,9 @@ from scanbridge.io.segments import segment_fields
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.label.serving import FINE_TUNING, ServedModel
 from scanbridge.model import Model
-from scanbridge.networks import WEIGHTS
 from scanbridge.planning.plan import AUTO
 from scanbridge.runs.workflow import Workflow
+from scanbridge.stored import WEIGHTS
 
 RESULT_FORMATS = (*NIFTI, ".nrrd", SEGMENTS, ".mha")
 FINAL = "final"  # the datastore's tag for a submitted label

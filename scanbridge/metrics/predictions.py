@@ -12,9 +12,9 @@ import numpy as np
 from scanbridge.data.dataset import Domain, Structure, structure_key
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name, find_domains
+from scanbridge.data.scoring import labelled_cases, scoring_items
 from scanbridge.data.structures import choose_structures, label_fields, table_of, to_channels, values_in
 from scanbridge.errors import UserError
-from scanbridge.inference.items import labelled_cases, scoring_items
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
 from scanbridge.io.reading import read_mask

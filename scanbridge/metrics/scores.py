@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from scanbridge.data.structures import item_channels
 from scanbridge.io.reading import read_label
 from scanbridge.io.scan import Scan
-from scanbridge.metrics.components import bounding_box, largest_component
+from scanbridge.masks import bounding_box, largest_component
 
 Row = dict[str, Any]
 

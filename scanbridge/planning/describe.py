@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from scanbridge.planning.plan import DomainPlan, Plan
-
-
-def times(values: Sequence[float]) -> str:
-    return " × ".join(f"{value:.4g}" for value in values)
+from scanbridge.wording import times
 
 
 def _normalisation(domain: DomainPlan) -> str:

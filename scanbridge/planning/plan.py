@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from scanbridge.data.dataset import Structure
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, check_format, read_json, write_json
+from scanbridge.stored import PLAN
 
 FORMAT_VERSION = 3  # version 2 had no grid_dice, and version 1 no sureness
-PLAN = "plan.json"
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from monai.utils import ensure_tuple_rep
 
 from scanbridge.data.dataset import Domain, Structure
 from scanbridge.data.partial import training_fields
@@ -16,13 +15,14 @@ from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, read_json
-from scanbridge.networks import check_patch, plan_network
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
+from scanbridge.planning.catalogue import check_patch, plan_network
 from scanbridge.planning.geometry import along, choose_plane, fullest, plan_geometry, rounded
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import PLAN, DomainPlan, LabelPlan, Plan, Plane, is_untrained
+from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, survival
+from scanbridge.stored import PLAN
 
 NEARLY_ALL = 0.9  # of the cases
 VANISHED = 0.3  # Dice on the grid
@@ -80,7 +80,7 @@ class Planner:
                 labels=[_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)],
             )
 
-        plan = plan_for(choose_plane(list(surveys.values())), ensure_tuple_rep(self.patch, 2))
+        plan = plan_for(choose_plane(list(surveys.values())), rows_and_columns(self.patch))
         if self.overrides:
             # Spacing, field and offsets follow from the plane and the patch, so those two are settled first.
             chosen = plan.overridden_by(Path(self.overrides)).geometry
@@ -111,6 +111,11 @@ class Planner:
     def _overridden_plane(self) -> object:
         geometry = read_json(Path(self.overrides)).get("geometry") if self.overrides else None
         return geometry.get("plane") if isinstance(geometry, dict) else None
+
+
+def rows_and_columns(patch: int | Sequence[int]) -> tuple[int, int]:
+    rows, columns = np.broadcast_to(patch, 2).tolist()
+    return rows, columns
 
 
 def _outlines(scans: Sequence[ScanSurvey], structures: int) -> list[list[Outline]]:

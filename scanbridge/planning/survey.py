@@ -15,7 +15,7 @@ from scanbridge.data.structures import item_channels
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.reading import read_image, read_label
-from scanbridge.metrics.components import bounding_box
+from scanbridge.masks import bounding_box
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import bscan_axes

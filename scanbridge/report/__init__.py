@@ -1,1 +1,1 @@
-"""A run's self-contained HTML page."""
+"""Pictures and pages, made from the values that they are given."""

@@ -10,9 +10,9 @@ from typing import Any
 from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, locked, read_json, write_json
+from scanbridge.stored import RUN_RECORD
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
 
 
 class RunFolder:
@@ -29,7 +29,7 @@ class RunFolder:
         """Hold the folder, which must be new, empty or a run, against other runs."""
         if self.path.is_file() or (
             self.path.is_dir()
-            and not (self.path / RECORD).is_file()
+            and not (self.path / RUN_RECORD).is_file()
             and any(not entry.name.startswith(".") for entry in self.path.iterdir())
         ):
             raise UserError(f"{self.path}: exists and is not a run. Give --out a new or empty folder.")
@@ -39,19 +39,19 @@ class RunFolder:
     @property
     def has_progress(self) -> bool:
         """A run that failed before its first step holds nothing to protect, so a corrected command may reuse it."""
-        return (self.path / RECORD).is_file() and (self.bundle.exists() or any(self.stages.glob("*/checkpoint.pt")))
+        return (self.path / RUN_RECORD).is_file() and (self.bundle.exists() or any(self.stages.glob("*/checkpoint.pt")))
 
     def record(self) -> dict[str, Any] | None:
         """`settings`, and once they are fixed the `steps` of each stage. None before the run starts."""
-        if not (self.path / RECORD).is_file():
+        if not (self.path / RUN_RECORD).is_file():
             return None
-        record = read_json(self.path / RECORD)
-        check_format(self.path / RECORD, record, FORMAT_VERSION)
+        record = read_json(self.path / RUN_RECORD)
+        check_format(self.path / RUN_RECORD, record, FORMAT_VERSION)
         return record
 
     def save_record(self, settings: dict[str, Any], steps: dict[str, int] | None) -> None:
         record = {"format_version": FORMAT_VERSION, "scanbridge": __version__, "settings": settings, "steps": steps}
-        write_json(self.path / RECORD, record)
+        write_json(self.path / RUN_RECORD, record)
 
     def require_same(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
         for name, value in settings.items():

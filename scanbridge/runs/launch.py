@@ -21,9 +21,10 @@ from scanbridge.data.study import Study
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike
 from scanbridge.installed import BUNDLES
-from scanbridge.networks import WEIGHTS, load_model
-from scanbridge.planning.plan import PLAN, is_untrained
-from scanbridge.training.settings import Settings, settings_of
+from scanbridge.networks import load_model
+from scanbridge.planning.plan import is_untrained
+from scanbridge.settings import Settings, settings_of
+from scanbridge.stored import PLAN, WEIGHTS
 
 CODE = ("$", "@", "%")
 # What MONAI itself takes beside a config's ids.

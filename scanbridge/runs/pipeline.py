@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scanbridge.data.check import check_study
-from scanbridge.data.corrections import model_domain
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import Study
 from scanbridge.devices import choose_device
 from scanbridge.errors import UserError, suggestion
@@ -15,8 +15,8 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import Stage, stages_of
 from scanbridge.runs.request import Request
-from scanbridge.runs.splits import StoredSplits
 from scanbridge.runs.workflow import Workflow
+from scanbridge.sampling.corrections import model_domain
 from scanbridge.sharing.models import find_bundle
 
 FINE_TUNE = "fine-tune"

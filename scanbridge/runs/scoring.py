@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.mask_folder import read_review
+from scanbridge.data.scoring import scoring_items
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import image_item
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
-from scanbridge.inference.items import scoring_items
-from scanbridge.inference.mask_folder import read_review
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.pipeline import Pipeline
-from scanbridge.runs.splits import StoredSplits
 from scanbridge.runs.workflow import Workflow
 
 FORMAT_VERSION = 1

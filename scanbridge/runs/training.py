@@ -15,21 +15,21 @@ from filelock import FileLock
 
 from scanbridge import __version__
 from scanbridge.data.patients import describe_patients
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
 from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
-from scanbridge.networks import WEIGHTS
 from scanbridge.planning.describe import describe
-from scanbridge.planning.plan import PLAN, Plan
-from scanbridge.report.page import about_run, write_report
+from scanbridge.planning.plan import Plan
 from scanbridge.runs.budget import share_steps, steps_in
 from scanbridge.runs.pipeline import Link, Pipeline
+from scanbridge.runs.report import about_run, write_report
 from scanbridge.runs.request import CPU_MINUTES, Request
 from scanbridge.runs.scoring import score_run, score_translator
-from scanbridge.runs.splits import StoredSplits
 from scanbridge.runs.trials import rehearse, time_stages
+from scanbridge.settings import Settings, first_change, numbers_of
 from scanbridge.sharing.training_record import read_stages
-from scanbridge.training.settings import Settings, first_change, numbers_of
+from scanbridge.stored import PLAN, WEIGHTS
 
 # The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
 STEP_SHARE = 0.9

@@ -11,9 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from scanbridge.errors import UserError
 from scanbridge.files import atomic
-from scanbridge.networks import WEIGHTS
-from scanbridge.planning.plan import PLAN
-from scanbridge.runs.bundle_writer import DATA_FILES
+from scanbridge.sharing.bundle_writer import DATA_FILES
+from scanbridge.stored import PLAN, WEIGHTS
 
 MOST_BYTES = 8 * 2**30  # unpacked
 MOST_TEXT_BYTES = 16 * 2**20

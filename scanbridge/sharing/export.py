@@ -8,11 +8,12 @@ from pathlib import Path
 
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic_files, atomic_folder
-from scanbridge.networks import WEIGHTS, load_model
+from scanbridge.networks import load_model
 from scanbridge.planning.plan import Plan
-from scanbridge.runs.bundle_writer import CARD, LICENSE, write_bundle
 from scanbridge.sharing import archive, hub
+from scanbridge.sharing.bundle_writer import CARD, LICENSE, write_bundle
 from scanbridge.sharing.training_record import read_stages
+from scanbridge.stored import WEIGHTS
 
 
 def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = False, trust: bool = False) -> str:

@@ -11,8 +11,8 @@ from huggingface_hub import HfApi, ModelInfo
 
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, write_text
-from scanbridge.planning.plan import PLAN
-from scanbridge.runs.bundle_writer import CARD, DATA_FILES
+from scanbridge.sharing.bundle_writer import CARD, DATA_FILES
+from scanbridge.stored import PLAN
 
 # A `Path` keeps only one of the two slashes.
 ADDRESS = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>.+))?")

@@ -7,10 +7,9 @@ from pathlib import Path
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.installed import pretrained_bundles
-from scanbridge.networks import WEIGHTS
-from scanbridge.planning.plan import PLAN, Plan
-from scanbridge.runs.folder import RECORD
+from scanbridge.planning.plan import Plan
 from scanbridge.sharing import archive, hub
+from scanbridge.stored import PLAN, RUN_RECORD, WEIGHTS
 
 
 def find_bundle(model: PathLike, translator: bool | None = False) -> Path:
@@ -32,7 +31,7 @@ def _folder_of(model: PathLike) -> Path:
     for folder in (path / "bundle", path):
         if (folder / PLAN).is_file() and ((folder / "configs").is_dir() or (folder / WEIGHTS).is_file()):
             return folder
-    if (path / RECORD).is_file():
+    if (path / RUN_RECORD).is_file():
         raise UserError(f"{path}: the run has not finished. Repeat its command to resume it.")
     if str(model) in pretrained:
         return pretrained[str(model)]

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from scanbridge.errors import UserError
 from scanbridge.files import file_name
-from scanbridge.networks import load_model, stride_of
+from scanbridge.networks import load_model
+from scanbridge.planning.catalogue import stride_of
 from scanbridge.planning.plan import Plan
 
 TOLERANCE = 1e-3  # of the largest output

@@ -8,7 +8,7 @@ from typing import Any
 from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
-from scanbridge.training.settings import Settings, numbers_of
+from scanbridge.settings import Settings, numbers_of
 
 FORMAT_VERSION = 1
 TRAINING = Path("training.json")

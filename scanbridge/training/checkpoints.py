@@ -16,15 +16,15 @@ import torch
 from ignite.engine import Events
 
 from scanbridge import __version__
-from scanbridge.data.cache import VolumeCache
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, check_format, digest, locked
 from scanbridge.io.formats import content_digest
 from scanbridge.networks import is_finite, read_tensors, write_tensors
 from scanbridge.planning.plan import Plan
+from scanbridge.ranks import from_writer, is_writer, rank_count
+from scanbridge.sampling.cache import VolumeCache
+from scanbridge.settings import Settings, first_change
 from scanbridge.training.history import History
-from scanbridge.training.ranks import from_writer, is_writer, rank_count
-from scanbridge.training.settings import Settings, first_change
 from scanbridge.training.trainer import StepTrainer, diverged
 
 FORMAT_VERSION = 2  # version 1 held one hash in place of its plan, settings and inputs

@@ -12,7 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from scanbridge.files import PathLike, write_json
-from scanbridge.training.ranks import is_writer
+from scanbridge.ranks import is_writer
 
 FORMAT_VERSION = 1
 POINTS = 100  # on a curve

@@ -7,9 +7,9 @@ import torch
 from ignite.engine import Events
 from monai.networks import eval_mode
 
-from scanbridge.data.slabs import SlabSampler
-from scanbridge.inference.field import is_wider_than_field
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.planning.field import is_wider_than_field
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import StepTrainer
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import trained_part
+from scanbridge.ranks import from_writer
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled
-from scanbridge.training.ranks import from_writer
 from scanbridge.training.supervised import SupervisedStepTrainer
 from scanbridge.training.teacher import Teacher
 from scanbridge.training.trainer import Losses

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from scanbridge.data.slabs import SlabSampler
 from scanbridge.networks import trained_part
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
 from scanbridge.training.trainer import Losses, StepTrainer
 

@@ -11,10 +11,10 @@ import torch
 from monai.networks import eval_mode
 from torch import nn
 
-from scanbridge.data.cache import VolumeCache
-from scanbridge.inference.confidence import findings
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.metrics.confidence import findings
 from scanbridge.planning.plan import Plan
+from scanbridge.sampling.cache import VolumeCache
 
 SLICES = 200  # of each domain's scans, after which no further scan is begun
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from scanbridge.data.cache import Volume, VolumeCache, describe_label
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.sampling.cache import Volume, VolumeCache, describe_label
 from scanbridge.training.losses import UNSURE
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 

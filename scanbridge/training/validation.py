@@ -10,7 +10,7 @@ from monai.handlers import MeanDice
 from monai.inferers import Inferer
 from monai.networks import one_hot
 
-from scanbridge.data.cache import VolumeCache
+from scanbridge.sampling.cache import VolumeCache
 
 
 class DiceValidator(Evaluator):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 
-from scanbridge.inference.confidence import assess
+from scanbridge.metrics.confidence import assess
 from scanbridge.planning.plan import Plan
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.metrics.components import bounding_box, largest_component
+from scanbridge.masks import bounding_box, largest_component
 from scanbridge.planning.plan import Plan
 
 

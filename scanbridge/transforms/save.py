@@ -9,11 +9,12 @@ from typing import Any
 from monai.transforms import SaveImaged
 
 from scanbridge.data.layouts import case_name
+from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.files import PathLike
-from scanbridge.inference.mask_folder import MaskFolder, volumes_of
 from scanbridge.io.scan import Scan
-from scanbridge.networks import WEIGHTS
+from scanbridge.metrics.volumes import volumes_of
 from scanbridge.planning.plan import Plan
+from scanbridge.stored import WEIGHTS
 
 
 class SaveMaskd(SaveImaged):

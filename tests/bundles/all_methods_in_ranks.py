@@ -11,8 +11,8 @@ import torch
 from rank_spy import all_weights
 from torch.distributed import distributed_c10d
 
+from scanbridge import ranks
 from scanbridge.runs.workflow import Workflow
-from scanbridge.training import ranks
 
 # The writer is busy for longer than PyTorch's default allows, as it is when it fills a large cache.
 distributed_c10d.default_pg_timeout = timedelta(seconds=1)

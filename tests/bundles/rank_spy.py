@@ -6,7 +6,7 @@ import sys
 import torch
 from ignite.engine import Events
 
-from scanbridge.data.slabs import SlabSampler
+from scanbridge.sampling.slabs import SlabSampler
 
 
 def all_weights(trainer):

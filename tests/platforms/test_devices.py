@@ -7,7 +7,7 @@ from torch.overrides import TorchFunctionMode
 
 from scanbridge import devices
 from scanbridge.errors import UserError
-from scanbridge.training.ranks import join_ranks
+from scanbridge.ranks import join_ranks
 
 
 class Gpu(TorchFunctionMode):

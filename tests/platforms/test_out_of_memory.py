@@ -12,7 +12,7 @@ from scanbridge.cli.commands import COMMANDS
 from scanbridge.errors import OutOfMemoryError, fitting_in_memory, reading
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.networks import build_network
-from scanbridge.runs.bundle_writer import write_bundle
+from scanbridge.sharing.bundle_writer import write_bundle
 from scanbridge.training.supervised import SupervisedStepTrainer
 from scanbridge.transforms import LoadScand
 

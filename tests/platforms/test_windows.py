@@ -15,7 +15,7 @@ from scanbridge.installed import BUNDLES
 from scanbridge.label import launch, serving
 from scanbridge.label.store import AppFolder
 from scanbridge.networks import build_network
-from scanbridge.runs.bundle_writer import METADATA, write_bundle
+from scanbridge.sharing.bundle_writer import METADATA, write_bundle
 
 
 @pytest.fixture

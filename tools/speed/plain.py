@@ -14,9 +14,9 @@ from torch.nn import functional as F
 from mmwhs_pnp.adversarial import AdversarialDamTrainer
 from retouch_mdt.losses import DomainLoss, Features, Grams
 from retouch_mdt.trainer import MDTTrainer
-from scanbridge.data.slabs import CANVAS
 from scanbridge.networks import build_network
 from scanbridge.runs.workflow import Workflow
+from scanbridge.sampling.slabs import CANVAS
 from scanbridge.training.averaging import update_average
 from scanbridge.training.trainer import Losses
 

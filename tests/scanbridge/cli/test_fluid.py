@@ -6,9 +6,10 @@ from PIL import Image
 
 from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.study import Study
-from scanbridge.data.translations import items_with_translations
 from scanbridge.io.reading import read_scan
 from scanbridge.planning.plan import Plan
+from scanbridge.sampling.items import source_items
+from scanbridge.sampling.translations import items_with_translations
 
 
 def test_the_phantom_is_raw_retouch(retina):
@@ -45,7 +46,7 @@ def test_mdt_trains_on_the_source_and_its_translations(retina, vgg_file, tmp_pat
     plan, study = Plan.of_bundle(tmp_path / "bundle"), Study(source, targets)
     assert (plan.bundle, plan.network.name) == ("scanbridge_segmenter", "unet")
     items = items_with_translations(study, plan, tmp_path / "stages/translate/data")
-    originals = {item["case"]: item["label"] for item in study.source_items(plan)}
+    originals = {item["case"]: item["label"] for item in source_items(study, plan)}
     assert sorted((item["domain"], item["case"]) for item in items) == [
         (domain, case) for domain in ("cirrus", "spectralis", "topcon") for case in sorted(originals)
     ]

@@ -3,8 +3,8 @@ import torch
 from helpers import make_plan, save
 from monai.transforms import Compose
 
-from scanbridge.data.cache import VolumeCache
-from scanbridge.data.slabs import SlabSampler
+from scanbridge.sampling.cache import VolumeCache
+from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.transforms import LoadScand, RandSlabAffined
 
 CPU = torch.device("cpu")

@@ -2,7 +2,7 @@ import pytest
 import torch
 from helpers import make_plan
 
-from scanbridge.inference.confidence import assess
+from scanbridge.metrics.confidence import assess
 
 ORGAN = make_plan().labels[0]  # usually 1 ml
 FLUID = ORGAN.model_copy(update={"always_present": False, "one_piece": False})

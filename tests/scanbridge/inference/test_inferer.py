@@ -3,8 +3,8 @@ import pytest
 import torch
 from helpers import make_plan
 
-from scanbridge.inference.field import field_box, vote_for_centre
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.planning.field import field_box, vote_for_centre
 
 
 def threshold_network(channel):

@@ -10,8 +10,8 @@ import pytest
 from helpers import read, run, save, voxels
 
 from scanbridge.data.dataset import Structure
+from scanbridge.data.mask_folder import MaskFolder, read_review
 from scanbridge.errors import UserError
-from scanbridge.inference.mask_folder import MaskFolder, read_review
 from scanbridge.io.scan import Scan
 
 LIVER, SPLEEN = [Structure("liver", (1,))], [Structure("spleen", (1,))]

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from helpers import save, save_itk
 
 from scanbridge.errors import UserError
-from scanbridge.io.memory import as_scan
+from scanbridge.inference.memory import as_scan
 from scanbridge.io.reading import read_image, read_label, read_mask, read_scan
 from scanbridge.io.writing import write_like
 from scanbridge.transforms.load import LoadScand

@@ -9,11 +9,11 @@ from helpers import make_plan, run, save
 
 import scanbridge
 from retouch_mdt.transforms import RouteTranslationd, ScaleToUnitd
-from scanbridge.data.corrections import recognised_domain
 from scanbridge.io.hounsfield import UnitsError, is_hounsfield, stored_offset
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import appearance, summarise
+from scanbridge.sampling.corrections import recognised_domain
 from scanbridge.transforms import LoadScand, RouteDomaind
 
 RADIUS = np.hypot(*np.mgrid[-1:1:48j, -1:1:48j])[..., None].repeat(12, axis=2)

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from monai.transforms import Randomizable
 
-from scanbridge.data.cache import Volume, VolumeCache
 from scanbridge.errors import UserError
-from scanbridge.inference.field import Box, field_box
+from scanbridge.planning.field import Box, field_box
 from scanbridge.planning.plan import Plan
+from scanbridge.sampling.cache import Volume, VolumeCache
 
 # A slab is cut this much larger than the patch, to leave room for rotating, zooming and shifting it.
 CANVAS = 1.5

@@ -14,13 +14,15 @@ from torch import nn
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic_files, read_json, write_json, write_text
 from scanbridge.installed import BUNDLES, installed_bundle
-from scanbridge.networks import WEIGHTS, save_weights, stride_of
+from scanbridge.networks import save_weights
+from scanbridge.planning.catalogue import stride_of
 from scanbridge.planning.describe import describe
-from scanbridge.planning.plan import PLAN, Plan
+from scanbridge.planning.plan import Plan
+from scanbridge.ranks import is_writer
+from scanbridge.settings import Settings
 from scanbridge.sharing.training_record import TRAINING, StageRecord, read_stages, stage_record, write_stages
+from scanbridge.stored import PLAN, WEIGHTS
 from scanbridge.templating import render
-from scanbridge.training.ranks import is_writer
-from scanbridge.training.settings import Settings
 
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
 DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE, TRAINING)  # all that we read of a bundle; the rest may be code

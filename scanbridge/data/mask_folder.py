@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from scanbridge.data.dataset import Structure
 from scanbridge.data.label_table import TABLE, read_label_table, write_label_table
 from scanbridge.errors import UserError
@@ -17,7 +15,6 @@ from scanbridge.io.formats import content_digest, stem_of, suffix_of, visible_en
 from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
-from scanbridge.planning.plan import Plan
 
 FORMAT_VERSION = 2  # version 1 had no `model`
 REVIEW, REVIEW_TABLE = "review.json", "review.csv"
@@ -111,12 +108,3 @@ def read_review(folder: Path) -> list[Row]:
     content, present = read_json(folder / REVIEW), _masks_in(folder)
     check_format(folder / REVIEW, content, FORMAT_VERSION)
     return [{"model": None} | row for row in content["cases"] if row["case"] in present]
-
-
-def volumes_of(mask: Scan, plan: Plan) -> dict[str, float | None]:
-    """Each structure's millilitres in a mask of channel indices. Pictures have none."""
-    voxel, has_size = abs(np.linalg.det(mask.affine[:3, :3])) / 1000, plan.geometry.unit == "mm"
-    return {
-        label.name: float(f"{voxel * np.count_nonzero(mask.voxels == channel):.5g}") if has_size else None
-        for channel, label in enumerate(plan.labels, start=1)
-    }

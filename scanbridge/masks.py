@@ -1,4 +1,4 @@
-"""Connected components of a binary mask."""
+"""The geometry of a binary mask: its box and its connected components."""
 
 from __future__ import annotations
 

@@ -9,6 +9,7 @@ from scanbridge.data.study import Item, Study
 from scanbridge.files import PathLike
 from scanbridge.io.formats import visible_entries
 from scanbridge.planning.plan import Plan
+from scanbridge.sampling.items import source_items
 
 
 def items_with_translations(study: Study, plan: Plan, translations_dir: PathLike) -> list[Item]:
@@ -17,7 +18,7 @@ def items_with_translations(study: Study, plan: Plan, translations_dir: PathLike
     A translation keeps its original's label, and is normalised as the domain that it imitates. Those of validation and
     test cases are left out.
     """
-    items = study.source_items(plan)
+    items = source_items(study, plan)
     originals = {(item["domain"], item["case"]): item for item in items}
     for folder in find_domains([entry for entry in visible_entries(Path(translations_dir)) if entry.is_dir()]):
         if folder.translated:

@@ -18,10 +18,9 @@ from scanbridge import __version__
 from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
-from scanbridge.metrics.components import bounding_box
+from scanbridge.masks import bounding_box
 from scanbridge.planning.plan import Plan
-from scanbridge.settings import described
-from scanbridge.training.ranks import from_writer, is_writer
+from scanbridge.ranks import from_writer, is_writer
 
 POINTS_PER_STRUCTURE = 500
 
@@ -74,6 +73,12 @@ def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray
     return points, np.array([(s.start + s.stop - 1) / 2 for s in bounding_box(label > 0)]) if points else None
 
 
+def _described(step: Any) -> list[Any]:
+    """A transform's class and its plain attributes."""
+    plain = {name: value for name, value in vars(step).items() if isinstance(value, bool | int | float | str)}
+    return [getattr(step, "__qualname__", type(step).__name__), plain]
+
+
 class VolumeCache(Dataset):
     """A MONAI dataset that stores what `transform` makes of each item.
 
@@ -90,7 +95,7 @@ class VolumeCache(Dataset):
     ) -> None:
         super().__init__(data, transform)
         steps = Compose([transform]).flatten().transforms
-        self.cache_dir = Path(cache_dir) / f"{__version__}-{digest(described(steps))}"
+        self.cache_dir = Path(cache_dir) / f"{__version__}-{digest([_described(step) for step in steps])}"
         geometry, domains = plan.geometry, [(d.name, d.window, d.marks, d.histogram) for d in plan.domains]
         self._recipe = [variant, geometry.plane, geometry.unit, geometry.spacing, domains]
         self._volumes: dict[int, Volume] = {}

@@ -18,7 +18,7 @@ from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_image
 
 FORMAT_VERSION = 2  # version 1 had no `voxels` and no `patient`
-SPLITS = "splits.json"
+SPLITS_FILE = "splits.json"
 
 Entry = dict[str, Any]
 
@@ -57,10 +57,10 @@ class StoredSplits:
 
     @classmethod
     def of_run(cls, run: Path) -> StoredSplits | None:
-        if not (run / SPLITS).is_file():
+        if not (run / SPLITS_FILE).is_file():
             return None
-        content = read_json(run / SPLITS)
-        check_format(run / SPLITS, content, FORMAT_VERSION)
+        content = read_json(run / SPLITS_FILE)
+        check_format(run / SPLITS_FILE, content, FORMAT_VERSION)
         return cls([{"voxels": None, "patient": None} | entry for entry in content["cases"]])
 
     @classmethod
@@ -77,7 +77,7 @@ class StoredSplits:
         )
 
     def save(self, run: Path) -> None:
-        write_json(run / SPLITS, {"format_version": FORMAT_VERSION, "cases": self.cases})
+        write_json(run / SPLITS_FILE, {"format_version": FORMAT_VERSION, "cases": self.cases})
 
     def learned_from(self) -> list[Entry]:
         """What decides the weights: the files that were trained and validated on."""

@@ -16,6 +16,7 @@ from scanbridge.io.scan import Scan
 from scanbridge.planning.plan import AXCODES, Plan
 from scanbridge.report import pictures
 from scanbridge.runs.workflow import Workflow
+from scanbridge.sampling.items import source_items
 from scanbridge.transforms.normalize import WINDOW_RANGE
 
 CASES, COLUMNS = 24, 8  # of each domain
@@ -35,7 +36,7 @@ def write_sheet(data: Sequence[str], path: Path) -> None:
 
     rows = []
     for domain in study.domains:
-        items: list[Item] = [item for item in study.source_items(plan) if item["domain"] == domain.name]
+        items: list[Item] = [item for item in source_items(study, plan) if item["domain"] == domain.name]
         items = items or [image_item(case, domain.name) for case in domain.part("train")]
         shown = [items[index] for index in np.unique(np.linspace(0, len(items) - 1, CASES).round().astype(int))]
         tiles = [_tile(preprocessing(item), plan) for item in shown]

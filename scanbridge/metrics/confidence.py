@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from scanbridge.metrics.components import largest_component
+from scanbridge.masks import largest_component
 from scanbridge.planning.plan import LabelPlan
 
 # A scan is unfamiliar when what was found in it is less sure than this, or is less than this share of the usual volume.

@@ -1,0 +1,73 @@
+"""Which cases of a data folder are scored, and on which structures."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Sequence
+
+from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.partial import partial_fields
+from scanbridge.data.splits import with_named_test_part
+from scanbridge.data.stored_splits import StoredSplits
+from scanbridge.data.study import Item, image_item
+from scanbridge.errors import UserError, suggestion
+
+SPLIT_NAMES = ("test", "train", "validation", "all")
+
+logger = logging.getLogger(__name__)
+
+
+def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> list[Case]:
+    """The cases of a split. `test` is every case that the model was not trained on, unless DATA has a test part."""
+    if split not in SPLIT_NAMES:
+        raise UserError(f"There is no split {split!r}. {suggestion(split, SPLIT_NAMES)}")
+    labelled = [case for case in domain.cases if case.label]
+    if not labelled:
+        raise UserError(f"{domain.folder}: has no labelled case of {domain.name!r}. Scoring needs labels.")
+    if split == "validation":
+        cases = [case for case in labelled if stored and split in stored.uses(case)]
+    elif split == "all":
+        cases = labelled
+    else:
+        cases = _parts(domain, stored)[split]
+    if not cases:
+        raise UserError(f"{domain.folder}: has no labelled {split} case of {domain.name!r}. Try another --split.")
+    if left_out := len(labelled) - len(cases):
+        logger.info(
+            "%s: %d labelled cases are outside the %s split. --split all scores them too.", domain.name, left_out, split
+        )
+    return cases
+
+
+def _parts(domain: Domain, stored: StoredSplits | None) -> dict[str, list[Case]]:
+    labelled = [case for case in with_named_test_part(domain).cases if case.label]
+    if stored and (seen := [case for case in labelled if stored.was_seen(case)]):
+        unseen = [case for case in labelled if case not in seen]
+        if not unseen and not any(map(stored.trained_on, seen)):
+            logger.info("%s: the model was adapted to all these scans, but never saw their labels.", domain.name)
+            unseen = seen
+        return {"train": seen, "test": unseen}
+    parts = {part: [case for case in labelled if case.part == part] for part in ("train", "test")}
+    return parts if parts["test"] else dict.fromkeys(parts, labelled)
+
+
+def scoring_items(
+    domain: Domain,
+    cases: Sequence[Case],
+    structures: Sequence[Structure],
+    expected: Collection[str] | None,
+    model_domain: str | None,
+    stored: StoredSplits | None,
+) -> list[Item]:
+    """`expected` is as for `partial_fields`."""
+    fields = partial_fields(domain, structures, domain.cases, expected) if any(case.label for case in cases) else {}
+    if names := ", ".join(structures[channel - 1].name for channel in fields.get("unlabelled", ())):
+        if len(fields["unlabelled"]) == len(structures):
+            raise UserError(f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names.")
+        logger.warning("warning: %s: no label holds %s, so that is not scored.", domain.folder, names)
+    return [
+        image_item(case, model_domain)
+        | {"label": case.label, "data": domain.name, "labels_trained_on": stored.trained_on(case) if stored else None}
+        | fields
+        for case in cases
+    ]

@@ -1,0 +1,41 @@
+"""The built-in networks, which `bundles/networks.json` lists so that this package imports none of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scanbridge.errors import UserError, suggestion
+from scanbridge.files import read_json
+from scanbridge.installed import BUNDLES
+from scanbridge.planning.plan import NetworkPlan, Plan
+
+# Assumed of a network that is not built in: enough for five halvings.
+USUAL_STRIDE = 32
+
+
+def built_in_networks() -> dict[str, Any]:
+    return read_json(BUNDLES / "networks.json")
+
+
+def plan_network(name: str, size: str, translator: bool = False) -> NetworkPlan:
+    """The plan's entry for a built-in network at a preset's size, or for an import path."""
+    networks = {
+        key: entry for key, entry in built_in_networks().items() if entry.get("translates", False) == translator
+    }
+    if name in networks:
+        if size not in networks[name]["sizes"]:
+            raise UserError(f"There is no network size {size!r}. {suggestion(size, networks[name]['sizes'])}")
+        return NetworkPlan(name=name, args=networks[name]["sizes"][size])
+    if "." not in name:
+        raise UserError(f"--network: there is no network {name!r}. {suggestion(name, networks)}")
+    return NetworkPlan(name=name)
+
+
+def stride_of(plan: Plan) -> int:
+    """What the height and width of the network's input must be multiples of."""
+    return int(built_in_networks().get(plan.network.name, {}).get("stride", USUAL_STRIDE))
+
+
+def check_patch(plan: Plan) -> None:
+    if any(side % stride_of(plan) for side in plan.geometry.patch):
+        raise UserError(f"The patch {list(plan.geometry.patch)} must be a multiple of {stride_of(plan)} pixels.")
