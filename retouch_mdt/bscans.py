@@ -21,11 +21,11 @@ def brightness_range(low: float, high: float, stored_as: np.dtype) -> tuple[floa
 
 
 def scaled_to_unit(
-    voxels: np.ndarray, stored_as: np.dtype, is_oct: bool, hounsfield: bool = False
+    voxels: np.ndarray, stored_as: np.dtype, is_2d: bool, hounsfield: bool = False
 ) -> tuple[np.ndarray, float, float]:
     """A scan from 0 to 1, with the black and white that those stand for: OCT's bits, CT's soft tissue, or MR's own."""
     black, white = float(voxels.min()), float(voxels.max())
-    if is_oct:
+    if is_2d:
         black, white = brightness_range(black, white, stored_as)
     elif hounsfield:
         black, white = SOFT_TISSUE_WINDOW

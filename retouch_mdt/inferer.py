@@ -48,8 +48,8 @@ class TranslationInferer(Inferer):
         size: Sequence[int],
         device: torch.device,
     ) -> torch.Tensor:
-        is_oct = self.plan.geometry.plane == "bscan"
-        clean = torch.from_numpy(filled(bscan, artefacts(bscan, marks)) if is_oct else bscan)[None, None]
+        is_2d = self.plan.geometry.dimensions == 2
+        clean = torch.from_numpy(filled(bscan, artefacts(bscan, marks)) if is_2d else bscan)[None, None]
         planned = F.interpolate(clean, size, mode="bilinear", antialias=True)
         image = torch.from_numpy(self.histograms.to_common(planned.numpy())).to(device)
 
@@ -61,7 +61,5 @@ class TranslationInferer(Inferer):
         change = F.interpolate(torch.cat(translations).cpu() - planned, bscan.shape, mode="bicubic")
         result = (clean + change)[:, 0].clamp(0, 1)
         return (
-            torch.where(torch.from_numpy(saturated_border(bscan)), torch.from_numpy(bscan), result)
-            if is_oct
-            else result
+            torch.where(torch.from_numpy(saturated_border(bscan)), torch.from_numpy(bscan), result) if is_2d else result
         )

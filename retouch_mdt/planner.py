@@ -13,6 +13,7 @@ import numpy as np
 from retouch_mdt.artefacts import artefacts, filled, find_marks
 from retouch_mdt.bscans import scaled_to_unit, vendor_look
 from retouch_mdt.histograms import mean_histogram
+from retouch_mdt.retina import are_oct
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.patients import patients_of
 from scanbridge.data.study import Item, Study
@@ -20,7 +21,7 @@ from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network
-from scanbridge.planning.geometry import bscan_geometry, choose_plane, plan_geometry
+from scanbridge.planning.geometry import choose_plane, geometry_2d, plan_geometry
 from scanbridge.planning.plan import DomainPlan, Geometry, Plan
 from scanbridge.planning.planner import Planner, rows_and_columns
 from scanbridge.planning.survey import ScanSurvey, survey_scan
@@ -45,7 +46,7 @@ class TranslatorPlanner(Planner):
         histogram_step: whether to store each domain's histogram, which turns on `HistogramStep`.
         both_ways: give every domain a route, for a method that also translates back.
         network_args: go on top of the network's size.
-        patches: for `bscan` and for `volume` data, where no `patch` is given.
+        patches: for `2d` and for `3d` scans, where no `patch` is given.
     """
 
     histogram_step: bool = True
@@ -62,23 +63,25 @@ class TranslatorPlanner(Planner):
             raise UserError("A translator needs two domains. Give a --target, or several --source folders.")
         cases = [spread_over(study.training_cases(domain), SAMPLED_CASES) for domain in study.domains]
         surveys = self._surveys(cases)
-        is_oct = surveys[0][0].is_bscans
-        patch = rows_and_columns(self.patch or self.patches["bscan" if is_oct else "volume"])
-        if is_oct:
-            geometry = bscan_geometry(surveys, patch, shrink=False)
+        is_2d = surveys[0][0].is_2d
+        patch = rows_and_columns(self.patch or self.patches["2d" if is_2d else "3d"])
+        if is_2d:
+            geometry = geometry_2d(surveys, patch, shrink=False)
         else:
             geometry = plan_geometry(surveys, choose_plane(surveys), patch).model_copy(update={"adjacent_slices": 1})
         routes = {domain.name: route for route, domain in enumerate(destinations, start=1)}
         network = plan_network(self.network_name, self.size, translator=True)
+        domains = [
+            self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry)
+            for domain, sample, scans in zip(study.domains, cases, surveys, strict=True)
+        ]
         plan = Plan(
             bundle=self.bundle,
+            task="translate",
+            oct=is_2d and (surveys[0][0].is_oct or are_oct(domains)),
             network=network.model_copy(update={"args": network.args | dict(self.network_args)}),
             geometry=geometry,
-            domains=[
-                self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry)
-                for domain, sample, scans in zip(study.domains, cases, surveys, strict=True)
-            ],
-            labels=[],
+            domains=domains,
         )
         plan = plan.overridden_by(Path(self.overrides)) if self.overrides else plan
         check_patch(plan)
@@ -86,11 +89,11 @@ class TranslatorPlanner(Planner):
 
     def _surveys(self, cases: Sequence[Sequence[Case]]) -> list[list[ScanSurvey]]:
         """Scans count as CT or MR only where their values or voxel sizes say so."""
-        if not any(domain.is_oct for domain in self.study.domains) and self._overridden_plane() != "bscan":
+        if not any(domain.is_oct for domain in self.study.domains) and not self._asks_for_2d():
             surveys = [[survey_scan(case) for case in sample] for sample in cases]
             scans = [scan for domain in surveys for scan in domain]
             has_size = any(scan.hounsfield or (scan.spacing != 1).sum() > 1 for scan in scans)
-            kinds = {scan.is_bscans for scan in scans}
+            kinds = {scan.is_2d for scan in scans}
             if kinds == {True} or (kinds == {False} and has_size):
                 return surveys
         return [[survey_scan(case, is_oct=True) for case in sample] for sample in cases]
@@ -105,10 +108,10 @@ class TranslatorPlanner(Planner):
     def _plan_domain(
         self, domain: Domain, route: int, cases: Sequence[Case], scans: Sequence[ScanSurvey], geometry: Geometry
     ) -> DomainPlan:
-        looks, is_oct = [scan.appearance for scan in scans], geometry.plane == "bscan"
-        hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans) and not is_oct
+        looks, is_2d = [scan.appearance for scan in scans], geometry.dimensions == 2
+        hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans) and not is_2d
         slices, marks = [_middle_slice(case, geometry, hounsfield) for case in cases], []
-        if is_oct:
+        if is_2d:
             # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
             marks = find_marks(list(dict(zip(patients_of(cases).values(), slices, strict=True)).values()))
             looks = [vendor_look(bscan[None]) for bscan in slices]
@@ -128,7 +131,7 @@ class TranslatorPlanner(Planner):
 def _middle_slice(case: Case, geometry: Geometry, hounsfield: bool) -> np.ndarray:
     scan = read_image(case.image)
     volume = nib.orientations.apply_orientation(scan.voxels, geometry.turn(scan.affine))
-    scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.plane == "bscan", hounsfield)
+    scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.dimensions == 2, hounsfield)
     return np.array(scaled[len(volume) // 2])
 
 

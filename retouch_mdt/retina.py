@@ -111,7 +111,7 @@ def require_oct(volume: np.ndarray, modality: str | None, path: object, named: b
 def are_oct(domains: Sequence[DomainPlan]) -> bool:
     """Whether a translator of pictures learned on OCT, rather than on photographs or slices.
 
-    The plan does not say, but its looks do: all are mostly dark, and one at least has speckle even where it is darkest.
+    Pictures do not say, but their looks do: all are mostly dark, and one at least has speckle even where it is darkest.
     """
     looks = np.exp([domain.appearance.mean for domain in domains])
     darkest, middle, brightest, _, background_grain = looks.T[:5]

@@ -73,6 +73,7 @@ class SaveTranslationsd(SaveImaged):
     def __init__(self, plan: Plan, output_dir: PathLike) -> None:
         super().__init__(keys="pred")
         self.restore, self.output_dir = RestoreTranslationsd(plan), Path(output_dir)
+        self.is_oct = plan.oct
         self.written: dict[str, Path] = {}
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -105,7 +106,7 @@ class SaveTranslationsd(SaveImaged):
         if not same_labels or read_kind(folder)["translated"] not in (None, (data["domain"], target)):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
         about = {"translated_from": data["domain"], "translated_to": target}
-        about |= {"modality": {"0": "OCT"}} if data["image"].meta["is_oct"] else {}
+        about |= {"modality": {"0": "OCT"}} if self.is_oct else {}
         origin = {"part": data.get("part", "train"), "original": content_digest(source)}
         origins = read_origins(folder)
         if paths[0].exists() and origins.get(data["case"], origin)["original"] != origin["original"]:

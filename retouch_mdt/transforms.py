@@ -30,30 +30,30 @@ logger = logging.getLogger(__name__)
 
 
 class ScaleToUnitd(Transform):
-    """Scale `image` from its black and white to 0 and 1, and note those in its metadata. Without a plan it is OCT.
+    """Scale `image` from its black and white to 0 and 1, and note those in its metadata. Without a plan it is 2D.
 
     How a CT or MR is scaled depends on its domain, so it stays under `unscaled` until `RouteTranslationd` knows that.
     """
 
     def __init__(self, plan: Plan | None = None) -> None:
-        self.is_oct = plan is None or plan.geometry.plane == "bscan"
+        self.is_2d = plan is None or plan.geometry.dimensions == 2
         self.domains = {domain.name: domain for domain in plan.domains} if plan else {}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        if self.is_oct:
-            return {**data, "image": _scaled(image, is_oct=True)}
+        if self.is_2d:
+            return {**data, "image": _scaled(image, is_2d=True)}
         domain = self.domains.get(str(data.get("domain")))
-        return {**data, "image": _scaled(image, is_oct=False, domain=domain), "unscaled": image}
+        return {**data, "image": _scaled(image, is_2d=False, domain=domain), "unscaled": image}
 
 
-def _scaled(image: MetaTensor, is_oct: bool, domain: DomainPlan | None = None) -> MetaTensor:
+def _scaled(image: MetaTensor, is_2d: bool, domain: DomainPlan | None = None) -> MetaTensor:
     voxels, meta, hounsfield = image.numpy()[0], image.meta, False
     if domain and domain.hounsfield:
         require_hounsfield(voxels, meta.get("modality"), meta["filename_or_obj"], domain.name)
         hounsfield = True
-    scaled, black, white = scaled_to_unit(voxels, np.dtype(meta["stored_as"]), is_oct, hounsfield)
-    return MetaTensor(torch.from_numpy(scaled)[None], meta=meta | {"black": black, "white": white, "is_oct": is_oct})
+    scaled, black, white = scaled_to_unit(voxels, np.dtype(meta["stored_as"]), is_2d, hounsfield)
+    return MetaTensor(torch.from_numpy(scaled)[None], meta=meta | {"black": black, "white": white, "is_2d": is_2d})
 
 
 class RouteTranslationd(Transform):
@@ -66,7 +66,7 @@ class RouteTranslationd(Transform):
 
     def __init__(self, plan: Plan, domain: str | None = None, to: Sequence[str] | str | None = None) -> None:
         self.plan, self.domain = plan, domain
-        self.oct_only = plan.geometry.plane == "bscan" and are_oct(plan.domains)
+        self.oct_only = plan.oct and are_oct(plan.domains)
         self._evidence: dict[Path, Evidence | None] = {}
         self.to = self._targets(to)
         if name := plan.chosen(domain):
@@ -88,7 +88,7 @@ class RouteTranslationd(Transform):
         source = plan.domain(name) if name else self._recognise(data)
         data = dict(data)
         if "unscaled" in data:
-            image = data["image"] = _scaled(data.pop("unscaled"), is_oct=False, domain=source)
+            image = data["image"] = _scaled(data.pop("unscaled"), is_2d=False, domain=source)
         if source not in plan.sources:
             raise UserError(f"{path}: is {source.name!r}, which the model only translates to. Give it another's scans.")
         wanted = self._targets(data.get("to")) or self.to or plan.domains
@@ -101,7 +101,7 @@ class RouteTranslationd(Transform):
     def _recognise(self, data: Mapping[str, Any]) -> DomainPlan:
         meta, domains = data["image"].meta, self.plan.domains
         path = meta["filename_or_obj"]
-        if not meta["is_oct"]:
+        if not meta["is_2d"]:
             # Each has a folder of its own, so all are rivals even where they share a route.
             rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(domains)]
             return self.plan.domain(recognise(data["unscaled"].numpy()[0], rivals, path, meta.get("modality")).name)
@@ -121,7 +121,7 @@ class RouteTranslationd(Transform):
         if path not in self._evidence:
             self._evidence[path] = None
             with suppress(UserError):
-                image = _scaled(OrientToPland(self.plan)(LoadScand()({"image": path}))["image"], is_oct=True)
+                image = _scaled(OrientToPland(self.plan)(LoadScand()({"image": path}))["image"], is_2d=True)
                 if self.oct_only:
                     require_oct(image.numpy()[0], image.meta.get("modality"), path)
                 self._evidence[path] = weigh(image.numpy()[0], self.plan.domains)
@@ -150,7 +150,7 @@ class RestoreTranslationsd(Transform):
 
     def _scale(self, target: str, meta: Mapping[str, Any]) -> Mapping[str, Any]:
         black, white = self.plan.domain(target).window or (0, 1000)
-        return meta if meta["is_oct"] else {"black": black, "white": white, "stored_as": "int16"}
+        return meta if meta["is_2d"] else {"black": black, "white": white, "stored_as": "int16"}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         meta, volumes = data["image"].meta, np.asarray(data["pred"].cpu())
@@ -180,7 +180,7 @@ class MaskArtefactsd(Transform):
         volume = image.as_tensor()[0].numpy().copy()
         label = np.empty(volume.shape, dtype=np.uint8)
         for index, bscan in enumerate(volume):
-            if not image.meta["is_oct"]:
+            if not image.meta["is_2d"]:
                 label[index] = body_regions(bscan)
                 continue
             mask = artefacts(bscan, marks)

@@ -12,7 +12,7 @@ TRAINER = "train#trainer"
 # Ids that cannot change the weights, or whose effect is compared by content: the plan, the scans and the start.
 BOOKKEEPING = re.compile(
     r".*_(dir|root|bundle)|study|planner|plan|corrections|device|trust|vgg|stage"
-    r"|checkpoint_seconds|same_settings|usual_sureness|settings|fingerprints"
+    r"|checkpoint_seconds|same_settings|usual_confidence|settings|fingerprints"
 )
 
 

@@ -143,9 +143,9 @@ class TranslationEvaluator(Evaluator):
         if len(target.others) >= 2:  # as many as there are translations, since FID depends on the number
             sets["real"] = target.measured(spread_over(target.others, len(translations)))
         rows = {row: score_against(images, target.real) for row, images in sets.items()}
-        has_retina = self.plan.geometry.plane == "bscan"
         return {
-            row: {m: f for m, f in figures.items() if has_retina or "shift" not in m} for row, figures in rows.items()
+            row: {m: f for m, f in figures.items() if self.plan.oct or "shift" not in m}
+            for row, figures in rows.items()
         }
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]

@@ -55,7 +55,7 @@ def samples_of(cases: Sequence[Case], domain: DomainPlan, loading: Callable, mos
         for index in spread_over(range(image.shape[1]), math.ceil(most / len(chosen))):
             scan = MetaTensor(image.as_tensor()[:, index : index + 1].clone(), meta=image.meta)
             bscan = scan.as_tensor()[0, 0].numpy()
-            mask = artefacts(bscan, domain.marks) if image.meta["is_oct"] else np.zeros(bscan.shape, dtype=bool)
+            mask = artefacts(bscan, domain.marks) if image.meta["is_2d"] else np.zeros(bscan.shape, dtype=bool)
             yield Sample(case.name, patients[case.name], scan, mask, filled(bscan, mask))
 
     return spread_over([sample for case in chosen for sample in of_case(case)], most)

@@ -32,7 +32,7 @@ def check(options: Namespace) -> None:
     for domain in domains:
         print(domain.name, *summarise_domain(domain, findings), sep="\n  ")
     findings.report()
-    print("No problems found" + ", apart from the warnings" * bool(findings.doubts) + ".")
+    print("No problems found" + ", apart from the warnings" * bool(findings.warnings) + ".")
     if options.sheet:
         write_sheet(options.data, options.sheet)
         print(f"Contact sheet: {options.sheet}")

@@ -48,16 +48,16 @@ class Seen:
 
 @dataclass
 class Findings:
-    """`problems` would give a wrong model or score. `doubts` may be harmless."""
+    """`problems` would give a wrong model or score. `warnings` may be harmless."""
 
     seen: dict[Case, Seen] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def report(self) -> None:
-        """Log the doubts, and raise the problems."""
-        for doubt in _listed(self.doubts):
-            logger.warning("warning: %s", doubt)
+        """Log the warnings, and raise the problems."""
+        for warning in _listed(self.warnings):
+            logger.warning("warning: %s", warning)
         problems = list(dict.fromkeys(self.problems))
         if count := len(problems):
             raise UserError("\n  ".join([f"{count} problem{'s' * (count > 1)} found:", *_listed(problems)]))
@@ -78,7 +78,7 @@ def check_folders(domains: Sequence[Domain]) -> Findings:
         if any(case.label for case in domain.part("train")):
             findings.problems += _unlabelled(domain, "A source needs one; a target does not.")
         findings.problems += [text for text, _ in _repeats([domain], findings.seen)]
-    findings.doubts += [text for text, _ in _repeats(domains, findings.seen) if text not in findings.problems]
+    findings.warnings += [text for text, _ in _repeats(domains, findings.seen) if text not in findings.problems]
     findings.problems += _mismatched_structures(domains) + _unlike_numbers(domains, findings.seen)
     for domain in domains:
         _note_shared_patients(domain, findings)
@@ -98,16 +98,16 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
         unlabelled = _unlabelled(domain, "Add it, or move the image out of the source.")
         has_labels = any(case.label for case in domain.part("train"))
         findings.problems += unlabelled if has_labels else [study.no_labels(domain)]
-        (findings.problems if unlabelled else findings.doubts).extend(_stray_labels(domain))
+        (findings.problems if unlabelled else findings.warnings).extend(_stray_labels(domain))
     for text, leaks in _repeats(domains, findings.seen):
-        (findings.problems if leaks else findings.doubts).append(text)
+        (findings.problems if leaks else findings.warnings).append(text)
     for domain in domains:
         _note_shared_patients(domain, findings)
     findings.problems += _unlike_numbers(labelled, findings.seen)
     if labelled and same_structures and not study.labels:
         findings.problems += _mismatched_structures(labelled)
         named_targets = [target for target in study.targets if target.structures]
-        findings.doubts += _mismatched_structures([labelled[0], *named_targets])
+        findings.warnings += _mismatched_structures([labelled[0], *named_targets])
     return findings
 
 
@@ -119,13 +119,13 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
             for one in pool.map(_read, domain.cases, [fields] * len(domain.cases)):
                 findings.seen |= one.seen
                 findings.problems += one.problems
-                findings.doubts += one.doubts
+                findings.warnings += one.warnings
         seen = {case.image: findings.seen[case] for case in domain.cases if case in findings.seen}
-        problems, doubts = size_findings({image: scan.size for image, scan in seen.items()})
+        problems, warnings = size_findings({image: scan.size for image, scan in seen.items()})
         findings.problems += problems + _mixed_modalities(seen)
-        findings.doubts += doubts + _empty_labels(domain, findings.seen)
+        findings.warnings += warnings + _empty_labels(domain, findings.seen)
     sizes = {d.name: [findings.seen[case].size for case in d.cases if case in findings.seen] for d in domains}
-    findings.doubts += unlike_domains({name: each for name, each in sizes.items() if each})
+    findings.warnings += unlike_domains({name: each for name, each in sizes.items() if each})
     return findings
 
 
@@ -155,7 +155,7 @@ def _read(case: Case, fields: dict[str, object] | None) -> Findings:
         size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
         hounsfield = is_hounsfield(image.voxels, image.modality)
         findings.seen[case] = Seen(size, orientation, hounsfield, voxel_digest(image), values)
-        findings.doubts += [f"{case.image}: {image.doubt}"] * bool(image.doubt)
+        findings.warnings += [f"{case.image}: {image.warning}"] * bool(image.warning)
     return findings
 
 
@@ -216,7 +216,7 @@ def _note_shared_patients(domain: Domain, findings: Findings) -> None:
         if twin := trained.get(case.patient or ""):
             is_proven = str(case.patient).startswith(BY_ID)
             sign = "has the patient id of" if is_proven else "is named like a scan of the same patient as"
-            (findings.problems if is_proven else findings.doubts).append(
+            (findings.problems if is_proven else findings.warnings).append(
                 f"{case.image}: {sign} the training scan {twin.image}. "
                 "Keep each patient in one part, or a test score may be too high."
             )

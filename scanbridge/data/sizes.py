@@ -11,7 +11,7 @@ import numpy as np
 from scanbridge.wording import times
 
 LONGEST_BODY = 3000.0  # millimetres
-# How many times wider or narrower than its folder's usual view a scan may be, before it is doubted or refused.
+# How many times wider or narrower than its folder's usual view a scan may be, before it gets a warning or is refused.
 UNUSUAL, WRONG = 2.5, 8.0
 UNLIKE_DOMAINS = 4.0  # a whole chest beside a heart is about 2
 
@@ -32,12 +32,12 @@ class ScanSize(NamedTuple):
 
 
 def size_findings(sizes: Mapping[Path, ScanSize]) -> tuple[list[str], list[str]]:
-    """The problems and the doubts among one domain's scans."""
+    """The problems and the warnings among one domain's scans."""
     volumes = {path: size for path, size in sizes.items() if not size.is_picture}
     problems: list[str] = []
-    doubts: list[str] = []
+    warnings: list[str] = []
     if not volumes:
-        return problems, doubts
+        return problems, warnings
     usual = float(np.median([size.width for size in volumes.values()]))
     unit_spacing = [path for path, size in volumes.items() if np.allclose(size.spacing, 1)]
     for path, size in volumes.items():
@@ -49,10 +49,10 @@ def size_findings(sizes: Mapping[Path, ScanSize]) -> tuple[list[str], list[str]]
             problems.append(f"{about}, larger than any patient. Correct its header's voxel size or unit.")
         elif times_off > UNUSUAL:
             text = f"{about}, where most are {usual:.3g} mm wide. Check its header's voxel size and unit."
-            (problems if times_off > WRONG else doubts).append(text)
+            (problems if times_off > WRONG else warnings).append(text)
         elif path in unit_spacing and len(unit_spacing) < len(volumes) / 2:
-            doubts.append(f"{path}: has a spacing of exactly 1, unlike most. Check that its header was not lost.")
-    return problems, doubts
+            warnings.append(f"{path}: has a spacing of exactly 1, unlike most. Check that its header was not lost.")
+    return problems, warnings
 
 
 def unlike_domains(domains: Mapping[str, Sequence[ScanSize]]) -> list[str]:

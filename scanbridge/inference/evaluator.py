@@ -39,8 +39,8 @@ class ScanEvaluator(Evaluator):
     def predict(self, item: Any) -> Any:
         """A preprocessed item with its `pred`."""
         meta = item["image"].meta
-        if meta.get("doubt"):
-            logger.warning("warning: %s: %s", meta["filename_or_obj"], meta["doubt"])
+        if meta.get("warning"):
+            logger.warning("warning: %s: %s", meta["filename_or_obj"], meta["warning"])
         with self.mode(self.network):
             return item | {"pred": self.inferer(item["image"][None].to(self.state.device), self.network)[0]}
 

@@ -50,7 +50,7 @@ class SlabInferer(Inferer):
 
     def locate(self, volume: torch.Tensor, network: Network, route: int) -> list[float]:
         """The voxel at the centre of the structures."""
-        step, route = LOCATING_STEP, 0 if self.plan.cascade else route
+        step, route = LOCATING_STEP, route if self.plan.locator_route is None else self.plan.locator_route
         coarse = self._probabilities(volume, network, route, step)[:, :, ::step, ::step].cpu().numpy()
         centre = vote_for_centre(coarse, step * np.array(self.plan.geometry.spacing), self.plan.labels)
         return [float(step * index) for index in centre]

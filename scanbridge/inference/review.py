@@ -53,6 +53,6 @@ class ReviewFiles:
     def _write_preview(self, case: str, source: Path, scan: Scan, mask: Scan, domain: str) -> None:
         geometry = self.plan.geometry
         image, channels = (pictures.in_slices(each, geometry) for each in (scan, mask))
-        to_scale = geometry.plane != "bscan" or is_picture(source)
+        to_scale = not self.plan.oct or is_picture(source)
         with recorded(self.folder.path, self.folder.preview_path(case)) as scratch:
             pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)

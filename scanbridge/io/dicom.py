@@ -14,7 +14,7 @@ from scanbridge.io.dicom_headers import Header, frame_count, modality_of, number
 from scanbridge.io.dicom_pixels import Frame, intensities, read_frames
 from scanbridge.io.dicom_series import ROUNDING, Series, find_series, frames_in
 from scanbridge.io.formats import dicom_files, is_dicom, some_names
-from scanbridge.io.scan import LPS_TO_RAS, OCT, Scan, check_size, doubted, unoriented, unsized
+from scanbridge.io.scan import LPS_TO_RAS, OCT, Scan, check_size, unoriented, unsized, with_warning
 from scanbridge.io.stacks import regular_volume, several_at_one_place
 
 SAME_PLACE = 1e-3  # millimetres
@@ -61,7 +61,7 @@ def read_dicom(path: Path) -> Scan:
     scan = unsized(scan, (0, 1) if pixel is None else ())
     scan = unoriented(scan) if directions is None else scan
     stray = f"is read without {some_names(left_out)}, which its volume has no place for."
-    return doubted(scan, stray if left_out else None)
+    return with_warning(scan, stray if left_out else None)
 
 
 def _joined(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
@@ -125,7 +125,7 @@ def _in_file_order(series: Series, axes: np.ndarray, origins: np.ndarray | None,
         return regular_volume(intensities([frames[index] for index in order], path), axes, places[order], path)
     scan = _evenly_spaced(frames, axes, step, path)
     assumed = "its frames have no positions, so they are taken to follow their normal. Check that it is not mirrored."
-    return doubted(scan, assumed if is_stack and not is_oct else None)
+    return with_warning(scan, assumed if is_stack and not is_oct else None)
 
 
 def _frame_numbers(header: Header) -> np.ndarray:

@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 
 from scanbridge.io.formats import suffix_of
-from scanbridge.io.scan import Scan, doubted, unoriented, unsized
+from scanbridge.io.scan import Scan, unoriented, unsized, with_warning
 
 LONGEST_HEADER = 2**20  # bytes
 MM_PER_UNIT = {"m": 1000.0, "cm": 10.0} | dict.fromkeys(("um", "µm", "μm", "micron", "microns", "micrometer"), 0.001)
@@ -77,8 +77,10 @@ def _metaimage(scan: Scan, fields: dict[str, str]) -> Scan:
     affine = scan.affine.copy()
     affine[:3, :3] = np.eye(3)[:, ends[:, 0].astype(int)] * ends[:, 1] * scan.spacing
     codes = "".join(nib.aff2axcodes(affine))
-    doubt = f"has no TransformMatrix, so by its AnatomicalOrientation it is taken to be {codes}. Check left and right."
-    return doubted(replace(scan, affine=affine), doubt)
+    warning = (
+        f"has no TransformMatrix, so by its AnatomicalOrientation it is taken to be {codes}. Check left and right."
+    )
+    return with_warning(replace(scan, affine=affine), warning)
 
 
 def _in_millimetres(scan: Scan, units: str) -> Scan:

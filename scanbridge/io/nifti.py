@@ -73,7 +73,7 @@ def from_nifti(image: nib.Nifti1Image, path: Path) -> Scan:
 
 def _placed(voxels: np.ndarray, image: nib.Nifti1Image) -> Scan:
     affine, *others = placements(image)
-    return Scan(voxels, affine, doubt=_orientation_doubt(image.header), other_affines=tuple(others))
+    return Scan(voxels, affine, warning=_orientation_warning(image.header), other_affines=tuple(others))
 
 
 def placements(image: nib.Nifti1Image) -> list[np.ndarray]:
@@ -98,7 +98,7 @@ def placements(image: nib.Nifti1Image) -> list[np.ndarray]:
     return [to_mm @ each for each in (affine, *others)]
 
 
-def _orientation_doubt(header: nib.Nifti1Header) -> str | None:
+def _orientation_warning(header: nib.Nifti1Header) -> str | None:
     if not header["sform_code"] and not header["qform_code"]:
         return "has neither an sform nor a qform, so it is taken to be LAS. Check left and right."
     if header["sform_code"] and header["qform_code"]:

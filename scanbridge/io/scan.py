@@ -31,7 +31,7 @@ class Scan:
 
     Attributes:
         stored_as: the file's data type, where `voxels` has been converted from it.
-        doubt: what may be wrong with it, and what to check.
+        warning: what may be wrong with it, and what to check.
         modality: what the file declares, as DICOM's code: `CT`, `MR`, `OPT` for OCT, and so on.
         has_size: false where the file gives no voxel size, so that `affine` has a 1 in its place.
         other_affines: where other programs may put it, as ITK does when it prefers a qform to our sform.
@@ -41,7 +41,7 @@ class Scan:
     affine: np.ndarray
     stored_as: np.dtype | None = None
     is_picture: bool = False
-    doubt: str | None = None
+    warning: str | None = None
     modality: str | None = None
     has_size: bool = True
     other_affines: tuple[np.ndarray, ...] = ()
@@ -55,10 +55,10 @@ class Scan:
         return self.modality == OCT or bool(self.spacing.min() < OCT_FINER_THAN)
 
 
-def doubted(scan: Scan, doubt: str | None) -> Scan:
-    if not doubt:
+def with_warning(scan: Scan, warning: str | None) -> Scan:
+    if not warning:
         return scan
-    return replace(scan, doubt=f"{scan.doubt} Also: {doubt}" if scan.doubt else doubt)
+    return replace(scan, warning=f"{scan.warning} Also: {warning}" if scan.warning else warning)
 
 
 def unsized(scan: Scan, axes: Iterable[int]) -> Scan:
@@ -66,9 +66,9 @@ def unsized(scan: Scan, axes: Iterable[int]) -> Scan:
     axes = list(axes)
     if any(scan.voxels.shape[axis] > 1 for axis in axes):
         along = ", ".join("xyz"[axis] for axis in axes)
-        doubt = f"gives no voxel size along {along}, so no length or volume is known. Save it with its voxel size."
-        return doubted(replace(scan, has_size=False), doubt)
-    return doubted(scan, "gives no slice thickness, so volumes are those of a 1 mm slice." if axes else None)
+        warning = f"gives no voxel size along {along}, so no length or volume is known. Save it with its voxel size."
+        return with_warning(replace(scan, has_size=False), warning)
+    return with_warning(scan, "gives no slice thickness, so volumes are those of a 1 mm slice." if axes else None)
 
 
 def unoriented(scan: Scan) -> Scan:
@@ -76,7 +76,7 @@ def unoriented(scan: Scan) -> Scan:
     if scan.is_oct:
         return scan
     codes = "".join(map(str, nib.aff2axcodes(scan.affine)))
-    return doubted(scan, f"gives no orientation, so it is taken to be {codes}. Check left and right.")
+    return with_warning(scan, f"gives no orientation, so it is taken to be {codes}. Check left and right.")
 
 
 def modality_code(name: str) -> str | None:

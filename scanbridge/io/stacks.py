@@ -54,7 +54,7 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
         voxels[..., number] = values if voxels.dtype.kind == "f" else np.rint(values)
     steps = np.diff(depths)
     uneven = f"has slice steps from {steps.min():.3g} to {steps.max():.3g} mm. Check that no slice is missing."
-    return Scan(voxels, affine, doubt=None if _is_even(depths) else uneven)
+    return Scan(voxels, affine, warning=None if _is_even(depths) else uneven)
 
 
 def several_at_one_place(path: Path) -> UserError:

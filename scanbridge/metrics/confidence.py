@@ -1,4 +1,4 @@
-"""How far to trust a mask, without labels."""
+"""How confident the network is of a mask, without labels."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import torch
 from scanbridge.masks import largest_component
 from scanbridge.planning.plan import LabelPlan
 
-# A scan is unfamiliar when what was found in it is less sure than this, or is less than this share of the usual volume.
-LEAST_SURENESS = 0.6
+# A scan is unfamiliar when what was found in it has less confidence than this, or is less than this share of the usual volume.
+LEAST_CONFIDENCE = 0.6
 LEAST_VOLUME = 0.03
-# Or when the network doubts it both this many times as much as it usually does, and this much more.
-DOUBT_FACTOR, DOUBT_MARGIN = 3, 0.1
+# Or when its confidence lacks this many times the usual amount, and this much more.
+SHORTFALL_FACTOR, SHORTFALL_MARGIN = 3, 0.1
 TRACE = 0.25  # of the usual volume. Less of a structure that may be absent says nothing about the scan.
 
 
@@ -26,41 +26,43 @@ class Assessment(NamedTuple):
     unfamiliar: bool
 
 
-class Findings(NamedTuple):
+class StructureConfidence(NamedTuple):
     """For each structure, the Dice that its mask would reach if the network's probabilities were true, and its ml."""
 
-    sureness: np.ndarray
+    confidence: np.ndarray
     volumes: np.ndarray
 
     @property
     def overall(self) -> float | None:
-        """By volume, so that a scan that shows only some of the structures is not doubted for that."""
-        return float(np.average(self.sureness, weights=self.volumes)) if self.volumes.any() else None
+        """By volume, so that a scan that shows only some of the structures does not count as unfamiliar for that."""
+        return float(np.average(self.confidence, weights=self.volumes)) if self.volumes.any() else None
 
 
-def findings(probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float) -> Findings:
+def structure_confidence(
+    probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float
+) -> StructureConfidence:
     """`probabilities` are on the plan's grid, whose voxels hold `voxel_volume` millilitres."""
     mask = probabilities.max(dim=0).indices.cpu().numpy()
-    sureness, volumes = np.zeros((2, len(labels)))
+    confidence, volumes = np.zeros((2, len(labels)))
     for index, label in enumerate(labels):
         probability, structure = probabilities[index + 1].cpu().numpy(), mask == index + 1
         structure = largest_component(structure) if label.one_piece else structure
         volume = structure.sum() * voxel_volume
         volumes[index] = volume if label.always_present or volume >= TRACE * label.volume else 0
         if structure.any():
-            sureness[index] = 2 * probability[structure].sum() / (probability.sum() + structure.sum())
+            confidence[index] = 2 * probability[structure].sum() / (probability.sum() + structure.sum())
         elif not label.always_present:  # finding none may be right, unless it was a near thing
-            sureness[index] = 1 - probability.max()
-    return Findings(sureness, volumes)
+            confidence[index] = 1 - probability.max()
+    return StructureConfidence(confidence, volumes)
 
 
 def assess(
     probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float, usual: float | None = None
 ) -> Assessment:
-    """`usual` is the overall sureness of the domain's training scans, where that was measured."""
-    found, least = findings(probabilities, labels, voxel_volume), LEAST_SURENESS
+    """`usual` is the overall confidence of the domain's training scans, where that was measured."""
+    found, least = structure_confidence(probabilities, labels, voxel_volume), LEAST_CONFIDENCE
     if usual is not None:
-        least = max(least, min(1 - DOUBT_FACTOR * (1 - usual), usual - DOUBT_MARGIN))
+        least = max(least, min(1 - SHORTFALL_FACTOR * (1 - usual), usual - SHORTFALL_MARGIN))
     expected = sum(label.volume for label in labels if label.always_present)
     unfamiliar = bool((found.overall or 1.0) < least or found.volumes.sum() < LEAST_VOLUME * expected)
-    return Assessment(0.0 if unfamiliar else round(float(found.sureness.mean()), 4), unfamiliar)
+    return Assessment(0.0 if unfamiliar else round(float(found.confidence.mean()), 4), unfamiliar)

@@ -21,10 +21,13 @@ def describe(plan: Plan) -> list[tuple[str, str]]:
     """Pairs of a heading and its text."""
     geometry = plan.geometry
     facts = [("Network", plan.network.name)]
-    if geometry.plane == "bscan":
+    if geometry.dimensions == 2:
         unit = "mm" if geometry.unit == "mm" else "of the files' pixels"
         facts += [
-            ("Patches", f"{times(geometry.patch)} pixels of B-scans or pictures, as they are stored"),
+            (
+                "Patches",
+                f"{times(geometry.patch)} pixels of {'B-scans' if plan.oct else '2D pictures'}, as they are stored",
+            ),
             ("Spacing", f"{times(geometry.spacing[1:])} {unit} (row, column)"),
         ]
     else:

@@ -16,14 +16,14 @@ PLANE_ACROSS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")  # by R, A, S
 CONTEXT = 1.6  # a patch sees at most this many times the structures' extent
 MISMATCH = 1.4  # fields of view differ when one is this many times another
 FIELD_MARGIN = 1.2  # the common field holds this many times the largest extent of the structures
-PATCHES_IN_BSCAN = 2.0  # a segmenter's B-scan is shrunk until its longer side is this many patches
+PATCHES_IN_PICTURE = 2.0  # a segmenter's 2D slice is shrunk until its longer side is this many patches
 
 
-def choose_plane(domains: Sequence[Sequence[ScanSurvey]]) -> Plane:
-    """The acquired plane of the most anisotropic domain if its slices are thick, else coronal as in the paper."""
-    kinds = {scan.is_bscans for scans in domains for scan in scans}
+def choose_plane(domains: Sequence[Sequence[ScanSurvey]]) -> Plane | None:
+    """The acquired plane of the most anisotropic domain if its slices are thick, else coronal. 2D scans have none."""
+    kinds = {scan.is_2d for scans in domains for scan in scans}
     if kinds == {True}:
-        return "bscan"
+        return None
     if len(kinds) > 1:
         raise UserError("Some scans are OCT or pictures, and some are body volumes. One model cannot slice both.")
     spacings = [np.median([scan.spacing for scan in scans], axis=0) for scans in domains]
@@ -32,13 +32,13 @@ def choose_plane(domains: Sequence[Sequence[ScanSurvey]]) -> Plane:
 
 
 def plan_geometry(
-    domains: Sequence[Sequence[ScanSurvey]], plane: Plane, patch: tuple[int, int], tight_field: bool = False
+    domains: Sequence[Sequence[ScanSurvey]], plane: Plane | None, patch: tuple[int, int], tight_field: bool = False
 ) -> Geometry:
     """With `tight_field`, the field is just the structures' box, even where all domains see alike."""
-    if (plane == "bscan") != domains[0][0].is_bscans:
-        raise UserError(f"OCT and pictures have no {plane} plane. Leave the plan's plane at bscan.")
-    if plane == "bscan":
-        return bscan_geometry(domains, patch, shrink=True)
+    if plane and domains[0][0].is_2d:
+        raise UserError(f"OCT and pictures have no {plane} plane. Leave the plane out of --plan.")
+    if plane is None:
+        return geometry_2d(domains, patch, shrink=True)
     views = np.array([along(plane, np.median([scan.field_of_view for scan in scans], axis=0)) for scans in domains])
     labelled = fullest([scan for scans in domains for scan in scans if scan.extent is not None])
     extents = np.array([along(plane, np.asarray(scan.extent)) for scan in labelled])
@@ -66,9 +66,9 @@ def fullest(scans: Sequence[ScanSurvey]) -> list[ScanSurvey]:
     return [scan for scan in scans if len(scan.unlabelled) == fewest]
 
 
-def along(plane: Plane, ras: np.ndarray, signed: bool = False) -> np.ndarray:
-    """Reorder an R, A, S triple as slice, row, column. Those of B-scans are in that order already."""
-    if plane == "bscan":
+def along(plane: Plane | None, ras: np.ndarray, signed: bool = False) -> np.ndarray:
+    """Reorder an R, A, S triple as slice, row, column. Those of 2D scans are in that order already."""
+    if plane is None:
         return ras
     codes = AXCODES[plane]
     signs = np.array([-1 if signed and code in "LPI" else 1 for code in codes])
@@ -79,12 +79,14 @@ def rounded(values: Any) -> Any:
     return tuple(float(f"{value:.4g}") for value in values)
 
 
-def bscan_geometry(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, int], shrink: bool) -> Geometry:
+def geometry_2d(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, int], shrink: bool) -> Geometry:
     """Along each axis the coarsest domain's pixel, so that no domain is told apart by its resolution."""
     in_mm = all((scan.spacing[1:] != 1).any() for scans in domains for scan in scans)
     spacing = np.max([np.median([scan.spacing for scan in scans], axis=0) for scans in domains], axis=0)
     sizes = [scan.field_of_view / (spacing if in_mm else scan.spacing) for scans in domains for scan in scans]
-    factor = max(1.0, (np.median(sizes, axis=0)[1:] / patch).max() / PATCHES_IN_BSCAN) if shrink else 1.0
+    factor = max(1.0, (np.median(sizes, axis=0)[1:] / patch).max() / PATCHES_IN_PICTURE) if shrink else 1.0
     spacing = (spacing if in_mm else np.ones(3)) * (1, factor, factor)
     unit: Literal["mm", "pixel"] = "mm" if in_mm else "pixel"
-    return Geometry(plane="bscan", unit=unit, spacing=rounded(spacing), patch=patch, adjacent_slices=1)
+    return Geometry(
+        dimensions=2, plane=None, mirror=True, unit=unit, spacing=rounded(spacing), patch=patch, adjacent_slices=1
+    )

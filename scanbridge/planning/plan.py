@@ -13,13 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from scanbridge.data.dataset import Structure
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, check_format, read_json, write_json
+from scanbridge.planning.upgrade import upgraded
 from scanbridge.stored import PLAN
 
-FORMAT_VERSION = 3  # version 2 had no grid_dice, and version 1 no sureness
+FORMAT_VERSION = 3  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 
-Plane = Literal["axial", "coronal", "sagittal", "bscan"]
+Plane = Literal["axial", "coronal", "sagittal"]
 Vector = tuple[float, float, float]
 Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
@@ -43,26 +44,30 @@ def is_untrained(bundle_root: PathLike) -> bool:
     return (Path(bundle_root) / EXAMPLE_PLAN).is_file() and not (Path(bundle_root) / PLAN).is_file()
 
 
-class Record(BaseModel):
+class PlanPart(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class NetworkPlan(Record):
+class NetworkPlan(PlanPart):
     name: str
     args: dict[str, Any] = {}
 
 
-class Geometry(Record):
+class Geometry(PlanPart):
     """The grid that the network sees. Triples are in millimetres, ordered slice, row, column.
 
     Attributes:
-        plane: `bscan` keeps the slices of OCT and of pictures as they are stored: none is flipped or interpolated.
+        dimensions: in 2D each slice stands alone, as a picture or a B-scan does, and none is interpolated.
+        plane: the body's plane that slices lie in. Scans without anatomical axes have none, and are never flipped.
+        mirror: whether training may swap a slice's left and right.
         unit: of `spacing`. In `pixel`, for scans without a physical size, headers are ignored.
         patch: rows and columns of a training slab.
         field: the box that all domains see, where some see much more than others. Scans are cut to it.
     """
 
-    plane: Plane
+    dimensions: Literal[2, 3] = 3
+    plane: Plane | None
+    mirror: bool = False
     unit: Literal["mm", "pixel"] = "mm"
     spacing: Size
     patch: tuple[PositiveInt, PositiveInt]
@@ -71,7 +76,7 @@ class Geometry(Record):
 
     def axcodes(self, affine: np.ndarray) -> str:
         """The orientation in which a scan with this affine is indexed slice, row, column."""
-        if self.plane != "bscan":
+        if self.plane:
             return AXCODES[self.plane]
         own = nib.aff2axcodes(affine)
         return "".join(own[axis] for axis in bscan_axes(nib.affines.voxel_sizes(affine)))
@@ -97,20 +102,22 @@ class Geometry(Record):
         return tuple(max(1, round(size / step)) for size, step in zip(self.field, self.spacing, strict=True))
 
     @model_validator(mode="after")
-    def _has_middle_slice(self) -> Geometry:
+    def _is_consistent(self) -> Geometry:
         if self.adjacent_slices % 2 == 0:
             raise ValueError("adjacent_slices must be odd")
+        if self.dimensions == 3 and self.plane is None:
+            raise ValueError("a 3D grid needs a plane")
         return self
 
 
-class Appearance(Record):
+class Appearance(PlanPart):
     """Mean and standard deviation of a domain's `appearance` features, by which its scans are recognised."""
 
     mean: list[float]
     spread: list[PositiveFloat]
 
 
-class DomainPlan(Record):
+class DomainPlan(PlanPart):
     """One modality or vendor.
 
     Attributes:
@@ -118,7 +125,7 @@ class DomainPlan(Record):
         hounsfield: whether its scans are CT in Hounsfield units.
         window: the fixed range that is shown to the network. Without one, each volume is z-scored.
         corrected: whether its own route was fine-tuned on labels of its own.
-        sureness: how sure the trained network usually is of what it finds in this domain's scans.
+        usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
         histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
     """
@@ -130,7 +137,7 @@ class DomainPlan(Record):
     window: tuple[float, float] | None
     appearance: Appearance
     corrected: bool = False
-    sureness: Annotated[float, Field(ge=0, le=1)] | None = None
+    usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     marks: list[tuple[float, float, float, float]] = []
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
@@ -141,7 +148,7 @@ class DomainPlan(Record):
         return self
 
 
-class LabelPlan(Record):
+class LabelPlan(PlanPart):
     """One structure, as the source's training labels show it.
 
     Attributes:
@@ -164,23 +171,34 @@ class LabelPlan(Record):
     grid_dice: Annotated[float, Field(ge=0, le=100)] | None = None
 
 
-class Plan(Record):
-    """`bundle` names the installed bundle whose configs run this model. A translator's plan has no labels.
+class Plan(PlanPart):
+    """All that a model knows besides its weights.
 
-    In a `cascade`, route 0 only locates the field, and another segments it.
+    Attributes:
+        bundle: the installed bundle whose configs run it.
+        oct: whether its scans are OCT B-scans.
+        locator_route: in a cascade, the route that only locates the field. Otherwise each domain's own does that.
     """
 
     format_version: int = FORMAT_VERSION
     bundle: str
+    task: Literal["segment", "translate"] = "segment"
+    oct: bool = False
     network: NetworkPlan
     geometry: Geometry
     domains: Annotated[list[DomainPlan], Field(min_length=1)]
-    labels: list[LabelPlan]
-    cascade: bool = False
+    labels: list[LabelPlan] = []
+    locator_route: Annotated[int, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _labels_fit_the_task(self) -> Plan:
+        if self.is_translator == bool(self.labels):
+            raise ValueError("a segmenter needs labels, and a translator has none")
+        return self
 
     @property
     def is_translator(self) -> bool:
-        return not self.labels
+        return self.task == "translate"
 
     @property
     def sources(self) -> list[DomainPlan]:
@@ -239,23 +257,25 @@ class Plan(Record):
 
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
-        untrained = {"route": 0, "corrected": False, "sureness": None}
+        untrained = {"route": 0, "corrected": False, "usual_confidence": None}
         domains = [domain.model_copy(update=untrained) for domain in self.domains]
-        return self.model_copy(update={"domains": domains, "cascade": False})
+        return self.model_copy(update={"domains": domains, "locator_route": None})
 
     def as_cascade(self) -> Plan:
-        if self.geometry.plane == "bscan":
+        if self.geometry.dimensions == 2:
             raise UserError("A cascade locates structures in a body volume. Train on OCT and pictures without it.")
         domains = [domain.model_copy(update={"route": 1}) for domain in self.domains]
-        return self.model_copy(update={"domains": domains, "cascade": True})
+        return self.model_copy(update={"domains": domains, "locator_route": 0})
 
-    def with_sureness(self, by_domain: Mapping[str, float | None]) -> Plan:
-        domains = [d.model_copy(update={"sureness": by_domain.get(d.name, d.sureness)}) for d in self.domains]
+    def with_usual_confidence(self, by_domain: Mapping[str, float | None]) -> Plan:
+        domains = [
+            d.model_copy(update={"usual_confidence": by_domain.get(d.name, d.usual_confidence)}) for d in self.domains
+        ]
         return self.model_copy(update={"domains": domains})
 
     def unmeasured(self) -> Plan:
         """Without what is measured after training."""
-        return self.with_sureness(dict.fromkeys(domain.name for domain in self.domains))
+        return self.with_usual_confidence(dict.fromkeys(domain.name for domain in self.domains))
 
     def with_corrections(self, number: int | str) -> Plan:
         target = self.target(number)
@@ -278,7 +298,7 @@ class Plan(Record):
     def parsed(cls, content: dict[str, Any], path: Path) -> Plan:
         """A plan of any released format. `path` is the file that held it."""
         check_format(path, content, FORMAT_VERSION)
-        return cls._validated(content, path)
+        return cls._validated(upgraded(content), path)
 
     @classmethod
     def of_bundle(cls, bundle_root: PathLike) -> Plan:
@@ -295,7 +315,7 @@ class Plan(Record):
         """This plan with a file's values in place of its own. The file may be a whole plan or any part of one."""
         content = read_json(path)
         check_format(path, {"format_version": FORMAT_VERSION} | content, FORMAT_VERSION)
-        return self._validated(_merged(self.model_dump(mode="json"), content, path), path)
+        return self._validated(_merged(self.model_dump(mode="json"), upgraded(content), path), path)
 
     @classmethod
     def _validated(cls, content: dict[str, Any], path: Path) -> Plan:

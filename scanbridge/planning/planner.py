@@ -22,6 +22,7 @@ from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, survival
+from scanbridge.planning.upgrade import upgraded
 from scanbridge.stored import PLAN
 
 NEARLY_ALL = 0.9  # of the cases
@@ -61,23 +62,29 @@ class Planner:
         network = plan_network(self.network_name, self.size)
         study = self.study
         structures = choose_structures(study.sources[0], study.labels)
-        surveys, is_oct = {}, any(domain.is_oct for domain in study.domains) or self._overridden_plane() == "bscan"
+        surveys, is_oct = {}, any(domain.is_oct for domain in study.domains)
         for domain in study.domains:
             fields = training_fields(domain, structures, domain.part("train")) if domain in study.sources else None
-            surveys[domain.name] = [survey_scan(case, fields, is_oct) for case in domain.part("train")]
+            surveys[domain.name] = [
+                survey_scan(case, fields, is_oct, self._asks_for_2d()) for case in domain.part("train")
+            ]
         labelled = [scan for domain in study.sources for scan in surveys[domain.name]]
         _require_examples(structures, labelled, study.sources[0])
 
         window = _plan_window([scan for scan in labelled if scan.hounsfield]) if self.ct_window else None
         outlines = _outlines(labelled, len(structures))
 
-        def plan_for(plane: Plane, patch: tuple[int, int]) -> Plan:
+        def plan_for(plane: Plane | None, patch: tuple[int, int]) -> Plan:
+            labels = [_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)]
+            geometry = refined(outlines, plan_geometry(list(surveys.values()), plane, patch, self.tight_field))
+            oct_ = any(scan.is_oct for scan in labelled)
             return Plan(
                 bundle=self.bundle,
+                oct=oct_,
                 network=network,
-                geometry=refined(outlines, plan_geometry(list(surveys.values()), plane, patch, self.tight_field)),
+                geometry=geometry.model_copy(update={"mirror": geometry.mirror and (oct_ or not _has_sides(labels))}),
                 domains=[_plan_domain(d, d in study.sources, surveys[d.name], window) for d in study.domains],
-                labels=[_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)],
+                labels=labels,
             )
 
         plan = plan_for(choose_plane(list(surveys.values())), rows_and_columns(self.patch))
@@ -105,12 +112,18 @@ class Planner:
         for domain in self.study.sources:
             cases = domain.part("train")
             fields = training_fields(domain, plan.structures, cases)
-            scans += [survey_scan(case, fields, plan.geometry.plane == "bscan") for case in cases]
+            scans += [survey_scan(case, fields, is_2d=plan.geometry.plane is None) for case in cases]
         return _outlines(scans, len(plan.labels))
 
-    def _overridden_plane(self) -> object:
-        geometry = read_json(Path(self.overrides)).get("geometry") if self.overrides else None
-        return geometry.get("plane") if isinstance(geometry, dict) else None
+    def _asks_for_2d(self) -> bool:
+        geometry = upgraded(read_json(Path(self.overrides))).get("geometry") if self.overrides else None
+        return isinstance(geometry, dict) and geometry.get("plane", "") is None
+
+
+def _has_sides(labels: Sequence[LabelPlan]) -> bool:
+    """Whether two structures lie on opposite sides, as the lungs do. Mirroring would teach each as the other."""
+    sides = {np.sign(label.offset[2]) for label in labels if abs(label.offset[2]) > label.spread[2]}
+    return len(sides) > 1
 
 
 def rows_and_columns(patch: int | Sequence[int]) -> tuple[int, int]:
@@ -177,16 +190,16 @@ def _plan_window(scans: Sequence[ScanSurvey]) -> tuple[float, float]:
     return low, high
 
 
-def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey], plane: Plane) -> LabelPlan:
+def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey], plane: Plane | None) -> LabelPlan:
     scans = [scan for scan in scans if channel not in scan.unlabelled]
     examples = [scan.structures[channel] for scan in scans if channel in scan.structures]
     offsets = [scan.structures[channel].offset for scan in fullest([s for s in scans if channel in s.structures])]
     return LabelPlan(
         name=structure.name,
         value=structure.values[0],
-        # Fluid in OCT comes in any number of pockets, however few the training cases happen to show.
-        one_piece=plane != "bscan" and np.mean([example.one_piece for example in examples]).item() >= NEARLY_ALL,
-        always_present=plane != "bscan" and len(examples) >= NEARLY_ALL * len(scans),
+        # In 2D, such as fluid in OCT or vessels in a photograph, there may be any number of pieces, or none.
+        one_piece=plane is not None and np.mean([example.one_piece for example in examples]).item() >= NEARLY_ALL,
+        always_present=plane is not None and len(examples) >= NEARLY_ALL * len(scans),
         offset=rounded(along(plane, np.median(offsets, axis=0), signed=True)),
         spread=rounded(along(plane, np.median([example.spread for example in examples], axis=0))),
         volume=rounded([np.median([example.volume for example in examples])])[0],

@@ -1,4 +1,4 @@
-"""What the planner measures in each training scan. Triples run along R, A, S, or an OCT's slice, row, column."""
+"""What the planner measures in each training scan. Triples run along R, A, S, or a 2D scan's slice, row, column."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ class ScanSurvey:
     `unlabelled` lists the channels that its source does not label.
     """
 
-    is_bscans: bool
+    is_2d: bool
+    is_oct: bool
     spacing: np.ndarray
     field_of_view: np.ndarray
     hounsfield: bool
@@ -51,18 +52,21 @@ class ScanSurvey:
     unlabelled: Sequence[int] = ()
 
 
-def survey_scan(case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False) -> ScanSurvey:
+def survey_scan(
+    case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False, is_2d: bool = False
+) -> ScanSurvey:
     """Measure a scan and, only when `label_fields` says how to read it, its label."""
     image = read_image(case.image)
-    is_bscans = is_oct or is_picture(case.image) or image.is_oct
-    if is_bscans:
+    is_oct = is_oct or image.is_oct
+    is_2d = is_2d or is_oct or is_picture(case.image)
+    if is_2d:
         orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
     else:
         orientation = nib.io_orientation(image.affine)
     voxels = nib.orientations.apply_orientation(image.voxels, orientation)
     spacing = image.spacing[np.argsort(orientation[:, 0])]
     hounsfield = is_hounsfield(voxels, image.modality)
-    measures = (is_bscans, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
+    measures = (is_2d, is_oct, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
     if label_fields is None or case.label is None:
         return ScanSurvey(*measures)
 

@@ -41,7 +41,7 @@ def _own_spacing(outline: Outline, geometry: Geometry) -> np.ndarray:
 
 def _zooms(outline: Outline, geometry: Geometry) -> np.ndarray:
     zooms = _own_spacing(outline, geometry) / geometry.spacing
-    zooms[0] = 1 if geometry.plane == "bscan" else zooms[0]
+    zooms[0] = 1 if geometry.dimensions == 2 else zooms[0]
     return zooms[np.argsort(along(geometry.plane, np.arange(3)))]
 
 
@@ -50,7 +50,7 @@ def refined(structures: Sequence[Sequence[Outline]], geometry: Geometry) -> Geom
 
     Each turn refines the pixel or the slice step, whichever helps the endangered structures more.
     """
-    keeps_slices = geometry.plane == "bscan"
+    keeps_slices = geometry.dimensions == 2
     finest = np.min([_own_spacing(outline, geometry) for outlines in structures for outline in outlines], axis=0)
     finest = np.minimum(geometry.spacing, finest if keeps_slices else [finest[0], *[finest[1:].min()] * 2])
     ways = [(1, REFINEMENT, REFINEMENT)] + [(REFINEMENT, 1, 1)] * (not keeps_slices)

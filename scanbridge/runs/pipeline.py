@@ -152,7 +152,7 @@ class Pipeline:
         request, plan = self.request, Plan.of_bundle(start)
         if request.plan or request.labels or request.network:
             raise UserError("--from keeps its model's plan, so --plan, --labels and --network cannot be given with it.")
-        if plan.cascade or request.method == "cascade":
+        if plan.locator_route is not None or request.method == "cascade":
             raise UserError("--from does not go with a cascade, whose two networks are trained from scratch.")
         if self.fine_tunes:
             return plan

@@ -106,7 +106,7 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
         masks["Labels"] = channels(case.label, **label_fields(domain, plan.structures, partial=True))
     index = pictures.fullest_slice(list(masks.values())[-1])
     sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
-    to_scale = plan.geometry.plane != "bscan" or is_picture(case.image)
+    to_scale = not plan.oct or is_picture(case.image)
     panels: dict[str, np.ndarray | None] = {"Scan": None, **masks}
     return {
         title: pictures.picture_url(pictures.overlay(sliced, planned, index, m, to_scale))

@@ -53,7 +53,7 @@ def write_sheet(data: Sequence[str], path: Path) -> None:
 def _tile(item: dict[str, Any], plan: Plan) -> Image.Image:
     """A slice, and below it a cut across the slices, in which a reversed order shows."""
     image, mask = item["image"].numpy()[0], item["label"].numpy()[0] if "label" in item else None
-    spacing, codes = np.array(plan.geometry.spacing), AXCODES.get(plan.geometry.plane)
+    spacing, codes = np.array(plan.geometry.spacing), plan.geometry.plane and AXCODES[plan.geometry.plane]
     views = [(0, 1, 2), (1, 0, 2)] if codes else [(0, 1, 2)]
     domain = plan.domain(item["domain"])
     scaled = domain.model_copy(update={"window": domain.window and WINDOW_RANGE})
@@ -66,7 +66,7 @@ def _tile(item: dict[str, Any], plan: Plan) -> Image.Image:
         turned, labels = image.transpose(axes)[:, ::step], None if mask is None else mask.transpose(axes)[:, ::step]
         index = len(turned) // 2 if labels is None else pictures.fullest_slice(labels)
         scan = Scan(turned, np.diag([*spacing[list(axes)], 1]))
-        picture = pictures.overlay(scan, scaled, index, labels, to_scale=bool(codes))
+        picture = pictures.overlay(scan, scaled, index, labels, to_scale=not plan.oct)
         picture.thumbnail((TILE - 4, TILE - 4))
         left, top = (TILE - picture.width) // 2, LINE + number * TILE + (TILE - picture.height) // 2
         tile.paste(picture, (left, top))

@@ -36,7 +36,8 @@ def add_onnx(bundle: Path, trust: bool) -> None:
     (bundle / "onnx").mkdir()
     graphs: dict[int, bytes] = {}
     routes = [(domain.name, domain.route) for domain in plan.domains if domain.route or not plan.is_translator]
-    for name, route in routes + [("locator", 0)] * plan.cascade:
+    routes += [] if plan.locator_route is None else [("locator", plan.locator_route)]
+    for name, route in routes:
         if route not in graphs:
             graphs[route] = _graph(_AlongRoute(network, route).eval(), plan)
         path = bundle / "onnx" / f"{file_name(name)}.onnx"

@@ -49,12 +49,16 @@ def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[tuple[f
 
 
 def pseudo_label(
-    guess: Guess, labels: Sequence[LabelPlan], ranges: Sequence[tuple[float, float]], trust: float, margin: float
+    guess: Guess,
+    labels: Sequence[LabelPlan],
+    ranges: Sequence[tuple[float, float]],
+    network_weight: float,
+    margin: float,
 ) -> np.ndarray:
     """Channel indices, and `UNSURE` where the evidence is weak.
 
     Args:
-        trust: the weight of the network's log-odds beside those of the brightness.
+        network_weight: the weight of the network's log-odds beside those of the brightness.
         margin: the log-odds that a voxel needs, either way, to be labelled.
     """
     best = np.full(guess.mask.shape, -np.inf, dtype=np.float32)
@@ -71,7 +75,7 @@ def pseudo_label(
             continue
         inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
         inside = largest_component(inside) if label.one_piece else inside
-        odds = _log_odds(image, inside, guess.probabilities[channel][box].astype(np.float32), trust)
+        odds = _log_odds(image, inside, guess.probabilities[channel][box].astype(np.float32), network_weight)
         # Vessels and the like inside a structure belong to it.
         odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
         result[box][odds > np.maximum(best[box], 0)] = channel
@@ -80,7 +84,7 @@ def pseudo_label(
     return result
 
 
-def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, trust: float) -> np.ndarray:
+def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, network_weight: float) -> np.ndarray:
     """Bayes' rule near a structure, from this scan's histograms of its core and of the ring around it."""
     near = ndimage.binary_dilation(inside, IN_SLICE, RING)
     core = ndimage.binary_erosion(inside, IN_SLICE)
@@ -92,4 +96,4 @@ def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, tr
 
     brightness = np.log(histogram(core if core.any() else inside) / histogram(near & ~inside))[bins]
     network = np.log((probability + SUREST) / (1 - probability + SUREST))
-    return np.where(near, trust * network + brightness, -np.inf)
+    return np.where(near, network_weight * network + brightness, -np.inf)

@@ -29,13 +29,13 @@ class SelfTrainer(SupervisedStepTrainer):
 
     def __init__(self, target: SlabSampler, teacher: Teacher, rounds: int, tolerance: float, **args: Any) -> None:
         self.target, self.teacher, self.rounds, self.tolerance = target, teacher, rounds, tolerance
-        self.record = Record()
+        self.kept = KeptRounds()
         super().__init__(**args)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         if not self.target.labelled:  # at the start, and after resuming
-            self.target.labelled, score = self.teacher.label(self.record.round)
-            self.record.best = max(self.record.best, from_writer(score))
+            self.target.labelled, score = self.teacher.label(self.kept.round)
+            self.kept.best = max(self.kept.best, from_writer(score))
         source, target = (sampler.batch(random, self.state.device) for sampler in (self.sampler, self.target))
         logits = self.logits(torch.cat([source["image"], target["image"]])).split(len(source["image"]))
         losses = {
@@ -55,22 +55,22 @@ class SelfTrainer(SupervisedStepTrainer):
         student, teacher = (trained_part(network, self.route) for network in (self.network, self.teacher.network))
         earlier = copy.deepcopy(teacher.state_dict())
         teacher.load_state_dict(student.state_dict())
-        labelled, score = self.teacher.label(self.record.round + 1)
+        labelled, score = self.teacher.label(self.kept.round + 1)
         score = from_writer(score)  # so that rounding on unlike machines cannot split the ranks' decision
-        if score >= self.record.best - self.tolerance:
+        if score >= self.kept.best - self.tolerance:
             self.target.labelled = labelled
-            self.record.round, self.record.best = self.record.round + 1, max(self.record.best, score)
+            self.kept.round, self.kept.best = self.kept.round + 1, max(self.kept.best, score)
         else:
-            logger.info("The score fell from %.3f to %.3f, so this round is undone.", self.record.best, score)
+            logger.info("The score fell from %.3f to %.3f, so this round is undone.", self.kept.best, score)
             teacher.load_state_dict(earlier)
             student.load_state_dict(earlier)
         return score
 
     def stateful(self) -> dict[str, Any]:
-        return super().stateful() | {"teacher": trained_part(self.teacher.network, self.route), "record": self.record}
+        return super().stateful() | {"teacher": trained_part(self.teacher.network, self.route), "record": self.kept}
 
 
-class Record:
+class KeptRounds:
     """The rounds that were kept, and their best score."""
 
     def __init__(self) -> None:

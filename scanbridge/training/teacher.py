@@ -34,7 +34,7 @@ class Teacher:
     """Labels a target's scans for one round, and scores how well the network knew them, without any true label.
 
     Args:
-        trust, margin: see `pseudo_label`.
+        network_weight, margin: see `pseudo_label`.
         anchor: the share of the source's route in the teacher's logits. It never saw a pseudo-label, so it holds back
             a structure that would otherwise creep into surroundings of its own brightness, round after round.
     """
@@ -45,11 +45,17 @@ class Teacher:
         inferer: SlabInferer,
         network: nn.Module,
         route: int,
-        trust: float,
+        network_weight: float,
         margin: float,
         anchor: float,
     ) -> None:
-        self.dataset, self.inferer, self.route, self.trust, self.margin = dataset, inferer, route, trust, margin
+        self.dataset, self.inferer, self.route, self.network_weight, self.margin = (
+            dataset,
+            inferer,
+            route,
+            network_weight,
+            margin,
+        )
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         self.plan, self.anchor = inferer.plan, anchor
 
@@ -60,7 +66,9 @@ class Teacher:
         others = np.random.RandomState(round_number).permutation(order[len(judged) :]).tolist()
         guesses = {index: self._guess(index) for index in judged + self._first(others, FURTHER_SLICES)}
         ranges = brightness_ranges([guesses[index] for index in judged], len(self.plan.labels))
-        labels = {i: pseudo_label(g, self.plan.labels, ranges, self.trust, self.margin) for i, g in guesses.items()}
+        labels = {
+            i: pseudo_label(g, self.plan.labels, ranges, self.network_weight, self.margin) for i, g in guesses.items()
+        }
         volumes: dict[int, Volume] = {}
         for index, label in labels.items():
             scan = self.dataset.volume(index)

@@ -20,5 +20,7 @@ class AssessMaskd(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         probabilities = torch.as_tensor(data["pred"]).as_subclass(torch.Tensor).float().cpu()
         voxel_volume = abs(np.linalg.det(data["image"].affine.numpy()[:3, :3])) / 1000
-        assessment = assess(probabilities, self.plan.labels, voxel_volume, self.plan.domain(data["domain"]).sureness)
+        assessment = assess(
+            probabilities, self.plan.labels, voxel_volume, self.plan.domain(data["domain"]).usual_confidence
+        )
         return {**data, **assessment._asdict(), "uncertainty": 1 - probabilities.amax(dim=0, keepdim=True)}

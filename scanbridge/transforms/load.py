@@ -43,7 +43,7 @@ class LoadScand(Transform):
 def _as_tensor(scan: Scan, path: object) -> MetaTensor:
     meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.voxels.shape), "filename_or_obj": str(path)}
     meta |= {"stored_as": (scan.stored_as or scan.voxels.dtype).name, "is_picture": scan.is_picture}
-    meta |= {"doubt": scan.doubt or "", "modality": scan.modality or "", "has_size": scan.has_size}
+    meta |= {"warning": scan.warning or "", "modality": scan.modality or "", "has_size": scan.has_size}
     meta["other_affines"] = np.reshape(scan.other_affines, (-1, 4, 4))
     voxels = scan.voxels if min(scan.voxels.strides) > 0 else scan.voxels.copy()
     return MetaTensor(torch.from_numpy(voxels)[None], affine=torch.from_numpy(scan.affine.copy()), meta=meta)

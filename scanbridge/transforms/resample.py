@@ -54,13 +54,13 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
     zooms = [
         1 / step if geometry.unit == "pixel" else mm / step for mm, step in zip(own, geometry.spacing, strict=True)
     ]
-    if geometry.plane == "bscan":
+    if geometry.dimensions == 2:
         zooms[0] = 1
     size = [max(1, round(count * zoom)) for count, zoom in zip(shape, zooms, strict=True)]
     path = Path(image.meta.get("filename_or_obj", ""))
     if geometry.unit == "mm" and image.meta.get("is_picture"):
         raise UserError(f"{path}: the model needs a voxel size, and a picture has none. Save it as a volume with one.")
-    if geometry.unit == "mm" and geometry.plane != "bscan" and not image.meta.get("has_size", True):
+    if geometry.unit == "mm" and geometry.dimensions == 3 and not image.meta.get("has_size", True):
         raise UserError(f"{path}: the model needs a voxel size, and its header gives none. Save it with the true one.")
     if min(zooms[1:]) > MOST_ZOOM or math.prod(size) > MOST_VOXELS or max(size[1:]) < FEWEST_PIXELS:
         raise UserError(
@@ -68,7 +68,7 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
             "Give it the true voxel size."
         )
     if min(shape[1:]) == 1:
-        raise UserError(f"{path}: is one slice across the model's {geometry.plane} plane. Give the whole volume.")
+        raise UserError(f"{path}: is one slice across the model's plane. Give the whole volume.")
     return size
 
 

@@ -94,7 +94,7 @@ def test_the_paper_size_takes_a_step(heart, tmp_path, method):
         tmp_path,
         method,
         preset="paper",
-        overrides=ids | {"usual_sureness": None},
+        overrides=ids | {"usual_confidence": None},
         scored=False,
     )
     state = weights(model.folder)

@@ -47,7 +47,7 @@ def test_its_checkpoints_resume(release, capsys):
     run(*COMMAND.split(), *SETTINGS[release], "--out", "run")
     assert capsys.readouterr().out.count("Resuming after step") == 2
     assert same_weights(weights(Path("run/bundle")), before)
-    assert all(0 < domain["sureness"] < 1 for domain in read(Path("run/bundle/plan.json"))["domains"])
+    assert all(0 < domain["usual_confidence"] < 1 for domain in read(Path("run/bundle/plan.json"))["domains"])
 
 
 @only_latest

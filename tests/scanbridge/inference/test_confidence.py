@@ -36,7 +36,7 @@ def test_a_doubtful_trace_of_fluid_does_not_make_a_scan_unfamiliar(voxel, unfami
 
 @pytest.mark.parametrize(("usual", "unfamiliar"), [(None, False), (0.9, False), (0.95, True)])
 def test_a_scan_is_unfamiliar_beside_a_network_that_is_usually_much_surer(usual, unfamiliar):
-    assert assess(probabilities([2 / 3, 2 / 3]), [ORGAN], 1, usual).unfamiliar == unfamiliar  # a sureness of 0.8
+    assert assess(probabilities([2 / 3, 2 / 3]), [ORGAN], 1, usual).unfamiliar == unfamiliar  # a confidence of 0.8
 
 
 def test_a_network_without_doubt_still_allows_some():

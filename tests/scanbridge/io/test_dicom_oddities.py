@@ -68,7 +68,7 @@ def assert_is_the_volume(path):
 def test_frames_without_positions_keep_their_size(tmp_path, kind, tags):
     scan = assert_is_the_volume(one_file(tmp_path / "a.dcm", VOXELS, **kind, **tags))
     assert (scan.modality, scan.has_size) == (kind.get("Modality", "MR"), True)
-    assert (scan.doubt is None) == (bool(kind) or "SliceLocationVector" in tags)
+    assert (scan.warning is None) == (bool(kind) or "SliceLocationVector" in tags)
     assert survey_scan(*find_inputs(tmp_path / "a.dcm")).is_bscans == bool(kind)
 
 
@@ -89,7 +89,7 @@ def test_frames_go_by_their_numbers_and_a_placeholder_is_no_position(tmp_path):
 def test_no_size_is_invented(tmp_path):
     scan = read_scan(one_file(tmp_path / "a/a.dcm", VOXELS, PixelSpacing=[2, 1], **AXIAL))
     assert not scan.has_size
-    assert "no voxel size along z" in scan.doubt
+    assert "no voxel size along z" in scan.warning
     with pytest.raises(UserError, match="time points"):
         read_scan(one_file(tmp_path / "b/a.dcm", VOXELS, FrameTime=40, **shared(PixelSpacing=[2, 1], SliceThickness=3)))
 
@@ -170,7 +170,7 @@ def test_scouts_and_structure_sets_above_a_volume_are_no_case(tmp_path, strays):
     for folder in (tmp_path, tmp_path / "p1"):
         structures.save_as(folder / "RS.dcm", implicit_vr=True, little_endian=True)
     assert [case.name for case in find_inputs(tmp_path)] == ["p1", "p2"]
-    assert "IM0000" in assert_is_the_volume(tmp_path / "p1").doubt
+    assert "IM0000" in assert_is_the_volume(tmp_path / "p1").warning
     assert_is_the_volume(*(case.image for case in find_inputs(tmp_path / "p1")))
     before = content_digest(tmp_path / "p2")
     shutil.rmtree(tmp_path / "p2/ct")
@@ -181,7 +181,7 @@ def test_a_series_keeps_its_digest_when_a_small_file_is_saved_below_it(tmp_path)
     before = content_digest(save_dicom(tmp_path, VOXELS, AFFINE))
     one_file(tmp_path / "seg/1.dcm", VOXELS, Modality="SEG")
     assert content_digest(tmp_path) == before
-    assert assert_is_the_volume(*(case.image for case in find_inputs(tmp_path))).doubt is None
+    assert assert_is_the_volume(*(case.image for case in find_inputs(tmp_path))).warning is None
 
 
 @pytest.mark.parametrize(
@@ -197,13 +197,13 @@ def test_a_series_keeps_its_digest_when_a_small_file_is_saved_below_it(tmp_path)
 def test_an_image_that_is_not_of_the_stack_is_left_out_by_name(tmp_path, tags):
     save_dicom(tmp_path, VOXELS, AFFINE, SeriesInstanceUID="1.2")
     save_dicom(tmp_path, VOXELS[..., :1] + 9, AFFINE, seed=1, SeriesInstanceUID="1.2", **tags)
-    assert "IM1000" in assert_is_the_volume(tmp_path).doubt
+    assert "IM1000" in assert_is_the_volume(tmp_path).warning
 
 
 def test_a_localiser_of_many_images_is_no_rival(tmp_path):
     save_dicom(tmp_path, VOXELS, AFFINE)
     save_dicom(tmp_path, VOXELS + 1, AFFINE, seed=1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
-    assert assert_is_the_volume(tmp_path).doubt is None
+    assert assert_is_the_volume(tmp_path).warning is None
 
 
 def test_slices_that_were_exported_twice_count_once(tmp_path):

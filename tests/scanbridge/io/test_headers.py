@@ -57,12 +57,12 @@ def test_one_channel_is_one_volume(tmp_path, name, sizes, directions, kinds):
     scan = read_scan(by_hand(tmp_path / name, *fields))
     np.testing.assert_array_equal(scan.voxels, VOXELS)
     np.testing.assert_allclose(scan.affine, RAS)
-    assert scan.doubt is None
+    assert scan.warning is None
     assert_its_mask_pairs(tmp_path / name)
 
 
 @pytest.mark.parametrize(
-    ("name", "fields", "affine", "doubt"),
+    ("name", "fields", "affine", "warning"),
     [
         ("a.nrrd", ["spacings: 1 2 3"], LPS, "no orientation"),
         ("a.nrrd", ["space: RAS", "spacings: 1 2 3"], LPS, "no orientation"),
@@ -82,10 +82,10 @@ def test_one_channel_is_one_volume(tmp_path, name, sizes, directions, kinds):
         ("a.mha", ["ElementSpacing = 1 2 3", "Orientation = -1 0 0 0 -1 0 0 0 1"], RAS, None),
     ],
 )
-def test_geometry_is_found_or_missed_aloud(tmp_path, name, fields, affine, doubt):
+def test_geometry_is_found_or_missed_aloud(tmp_path, name, fields, affine, warning):
     scan = read_scan(by_hand(tmp_path / name, *fields))
     np.testing.assert_allclose(scan.affine, affine)
-    assert doubt in scan.doubt if doubt else scan.doubt is None
+    assert warning in scan.warning if warning else scan.warning is None
     assert_its_mask_pairs(tmp_path / name)
 
 
@@ -95,7 +95,7 @@ def test_a_volume_without_a_size_suits_only_a_model_that_needs_none(tmp_path):
     (tmp_path / "a.nii").write_bytes(bare.header.binaryblock + bytes(4) + VOXELS.tobytes("F"))
     for path in (by_hand(tmp_path / "a.nrrd"), by_hand(tmp_path / "a.mha"), tmp_path / "a.nii"):
         image = LoadScand()({"image": path})["image"]
-        assert planned_size(image, SimpleNamespace(unit="pixel", plane="bscan", spacing=(1, 1, 1))) == [4, 5, 6]
+        assert planned_size(image, SimpleNamespace(unit="pixel", dimensions=2, spacing=(1, 1, 1))) == [4, 5, 6]
         with pytest.raises(UserError, match=f"{path.name}: the model needs a voxel size"):
             planned_size(image, SimpleNamespace(unit="mm", plane="axial", spacing=(1, 1, 1)))
 

@@ -109,7 +109,7 @@ def test_the_sform_counts_and_else_the_qform(tmp_path, sform, qform):
     nib.save(image, tmp_path / "a.nii")
     scan = read_scan(tmp_path / "a.nii")
     np.testing.assert_allclose(scan.affine, AFFINE, atol=1e-5)
-    assert ("contradicts" in (scan.doubt or "")) == (sform is not None and qform is not None)
+    assert ("contradicts" in (scan.warning or "")) == (sform is not None and qform is not None)
 
     write_like(scan, tmp_path / "a.nii", tmp_path / "mask.nii")
     mask, original = (nib.load(tmp_path / name) for name in ("mask.nii", "a.nii"))

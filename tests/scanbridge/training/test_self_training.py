@@ -25,7 +25,7 @@ def test_brightness_corrects_a_shifted_guess_that_spills_into_air():
     guessed = np.roll(truth, 2, axis=2)
     guessed[:, 26:34, 12:24] = guessed[0, :2, :2] = True
     guess = guess_of(image, guessed)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), trust=0.25, margin=0.5)
+    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
     assert not (label[~truth] == 1).any()
     assert (label[truth] == 1).mean() > 0.98
     assert (label[:, 17, 17] == 1).all()
@@ -36,7 +36,7 @@ def test_without_contrast_a_structure_neither_grows_nor_shrinks():
     guessed = np.zeros((4, 40, 40), dtype=bool)
     guessed[:, 10:30, 10:30] = True
     guess = guess_of(np.random.default_rng(0).uniform(size=guessed.shape), guessed)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), trust=0.25, margin=0)
+    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0)
     np.testing.assert_array_equal(label == 1, guessed)
 
 
@@ -45,7 +45,9 @@ def test_an_organ_of_unusual_brightness_is_not_taught_as_background():
     organ[:, 10:30, 10:30] = True
     noise = np.random.default_rng(0).normal(0, 0.05, organ.shape)
     guesses = [guess_of(noise + brightness * organ, organ) for brightness in (2, 2, 2, -2)]
-    label = pseudo_label(guesses[-1], make_plan().labels, brightness_ranges(guesses, 1), trust=0.25, margin=0.5)
+    label = pseudo_label(
+        guesses[-1], make_plan().labels, brightness_ranges(guesses, 1), network_weight=0.25, margin=0.5
+    )
     np.testing.assert_array_equal(label, np.where(organ, UNSURE, 0))
 
 
@@ -55,7 +57,7 @@ def test_a_structure_that_saturates_the_window_keeps_its_dimmer_part():
     image = organ.astype(float)
     image[:, 10:18] *= 0.95
     guess = guess_of(image, organ)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), trust=0.25, margin=0.5)
+    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
     np.testing.assert_array_equal(label == 1, organ)
 
 

@@ -1,4 +1,4 @@
-"""How sure a trained network usually is, against which `segment` tells an unfamiliar scan."""
+"""How confident a trained network usually is, against which `segment` tells an unfamiliar scan."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from monai.networks import eval_mode
 from torch import nn
 
 from scanbridge.inference.inferer import SlabInferer
-from scanbridge.metrics.confidence import findings
+from scanbridge.metrics.confidence import structure_confidence
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import VolumeCache
 
@@ -20,8 +20,8 @@ SLICES = 200  # of each domain's scans, after which no further scan is begun
 
 
 @dataclass
-class UsualSureness:
-    """Notes in a plan the median sureness of each domain that `datasets` hold. It reads no label."""
+class UsualConfidence:
+    """Notes in a plan the median confidence of each domain that `datasets` hold. It reads no label."""
 
     datasets: Sequence[VolumeCache]
     network: nn.Module
@@ -36,12 +36,14 @@ class UsualSureness:
                 if slices[name] < SLICES:
                     image = np.array(dataset.volume(index).image)
                     slices[name] += len(image)
-                    if (sureness := self._measure(image, plan.domain(name).route, plan)) is not None:
-                        measured[name].append(sureness)
-        return plan.with_sureness({name: round(float(np.median(values)), 3) for name, values in measured.items()})
+                    if (confidence := self._measure(image, plan.domain(name).route, plan)) is not None:
+                        measured[name].append(confidence)
+        return plan.with_usual_confidence(
+            {name: round(float(np.median(values)), 3) for name, values in measured.items()}
+        )
 
     def _measure(self, image: np.ndarray, route: int, plan: Plan) -> float | None:
         volume = torch.from_numpy(image).to(next(self.network.parameters()).device)
         with eval_mode(self.network):
             probabilities = self.inferer.segment(volume, self.network, route)
-        return findings(probabilities, plan.labels, float(np.prod(plan.geometry.spacing)) / 1000).overall
+        return structure_confidence(probabilities, plan.labels, float(np.prod(plan.geometry.spacing)) / 1000).overall
