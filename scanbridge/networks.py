@@ -1,8 +1,6 @@
 """Building the network that a plan names, and loading and saving its weights.
 
-A network takes `in_channels`, `out_channels` and `targets` (its routes besides route 0), and is called as
-`network(slabs, route)`. To be adapted it also has `dams`, `dam(route)` and `plug_in(route)`. The built-in
-ones are listed in `bundles/networks.json`, so that this package imports none of them.
+`scanbridge.routes.RoutedNetwork` says what a network must offer.
 """
 
 from __future__ import annotations
@@ -115,19 +113,6 @@ def start_network(plan: Plan, trust: bool, initial_bundle: PathLike | None, devi
         _refuse_to_run(initial_bundle)
     adapted = initial_bundle is not None and Plan.of_bundle(initial_bundle).extra_routes > 0
     return load_network(build_network(plan, trust), initial_bundle, device, drop_extra=adapted)
-
-
-def with_route(network: nn.Module, route: int) -> nn.Module:
-    """The network with an adaptation module for a target's route: the one it has, or a copy of the source's part."""
-    if not hasattr(network, "plug_in"):
-        raise UserError("The network has no routes for targets. Wrap it in scanbridge.segmenters.Routes.")
-    routed: Any = network
-    return routed if route <= len(routed.dams) else routed.plug_in(route)  # type: ignore[no-any-return]
-
-
-def trained_part(network: nn.Module, route: int) -> nn.Module:
-    """What training along a route may change: for a target, only what no other domain uses."""
-    return network.dam(route) if route else network  # type: ignore[operator,no-any-return]
 
 
 def weights_digest(network: nn.Module) -> str:

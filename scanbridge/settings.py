@@ -9,15 +9,13 @@ from typing import Any
 Settings = dict[str, Any]
 
 TRAINER = "train#trainer"
-# Ids that cannot change the weights, or whose effect is compared by content: the plan, the scans and the start.
-BOOKKEEPING = re.compile(
-    r".*_(dir|root|bundle)|study|planner|plan|corrections|device|trust|vgg|stage"
-    r"|checkpoint_seconds|same_settings|usual_confidence|settings|fingerprints"
-)
 
 
 def settings_of(config: Mapping[str, Any]) -> Settings:
-    """By id, such as `train#sampler#foreground_share`, each value that the trainer reaches through references."""
+    """By id, such as `train#sampler#foreground_share`, each value that the trainer reaches through references.
+
+    References are not followed through the ids that the config lists as `not_settings`.
+    """
     values, settings, pending = dict(_leaves(config)), {}, [TRAINER]
     while pending:
         wanted = pending.pop()
@@ -25,7 +23,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
             value = values.pop(name)
             given = values.get(f"_given_{name}")  # as `Workflow` hands a value over
             value = given() if given else value
-            if not BOOKKEEPING.fullmatch(wanted) and (value is None or isinstance(value, bool | int | float | str)):
+            if wanted not in config["not_settings"] and (value is None or isinstance(value, bool | int | float | str)):
                 settings[name] = value
                 if isinstance(value, str) and not given:
                     pending += re.findall(r"@([\w#]+)", value.replace("::", "#"))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from scanbridge import __version__
+from scanbridge.runs.methods import PRESETS, methods_of
 
 DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
 MODEL = "a run, a bundle folder or zip, a pretrained model's name, or hf://owner/name"
@@ -41,7 +42,7 @@ def assignment(text: str) -> tuple[str, Any]:
 
 
 def _add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU if there is one)")
     _add_trust(parser)
 
 
@@ -64,14 +65,19 @@ def _add_budget(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--seed", type=_number(int, -1, 2**32), default=0)
 
 
-def _add_training(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
+def _add_training(parser: argparse.ArgumentParser, command: str) -> None:
+    methods = methods_of(command)
+    default = next(iter(methods))
+    labelled = methods[default].needs_labels
+    listed = ", ".join(f"{name} ({method.about})" for name, method in methods.items())
+    parser.add_argument("--method", default=default, help=f"{listed}. The default is {default}")
     _add_list(parser, "--source", "DATA", f"{'labelled scans' if labelled else 'scans'}: {DATA}", required=True)
     parser.add_argument(
         "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
     )
     parser.add_argument("--from", dest="start", metavar="MODEL", help="go on from this model, or fine-tune its target")
     _add_budget(parser, "default on a CPU: 30")
-    parser.add_argument("--preset", choices=("cpu", "gpu", "paper"), help="sizes and settings (default: by hardware)")
+    parser.add_argument("--preset", choices=PRESETS, help="sizes and settings (default: by hardware)")
     parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
     if labelled:
         _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
@@ -93,7 +99,7 @@ def build_parser() -> Parser:
     demo.add_argument("phantom", nargs="?", choices=("heart", "oct"), default="heart")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_budget(demo, "default: a fixed number of steps")
-    demo.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    demo.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU if there is one)")
 
     check = command("check", "say what is in data folders, and what is wrong with them")
     check.add_argument("data", nargs="+", metavar="DATA", help=DATA)
@@ -102,22 +108,16 @@ def build_parser() -> Parser:
     )
 
     train = command("train", "train on labelled scans")
-    _add_training(train)
-    train.add_argument("--method", default="supervised", help="supervised (default), or cascade: locate, then segment")
+    _add_training(train, "train")
 
     adapt = command("adapt", "train on a labelled source, and adapt to unlabelled targets")
-    _add_training(adapt)
+    _add_training(adapt, "adapt")
     _add_list(adapt, "--target", "DATA", "scans to adapt to; labels there serve for scores only", required=True)
-    methods = "bridge (default), appearance, pnp, adabn, dann, adda, none, or any method of train-translator"
-    adapt.add_argument("--method", default="bridge", help=methods)
     adapt.add_argument("--baseline", metavar="MODEL", help="the report's model before adaptation")
 
     translator = command("train-translator", "learn to give scans another scanner's look; needs no labels")
-    _add_training(translator, labelled=False)
+    _add_training(translator, "train-translator")
     _add_list(translator, "--target", "DATA", "looks to learn; with several sources, theirs are learned too")
-    translator.add_argument(
-        "--method", default="mdt", help="mdt (default), cyclegan, stargan2, adain, stylebank or histogram"
-    )
 
     segment = command("segment", "write a mask for each scan, with a preview, volumes and a confidence")
     segment.add_argument("--uncertainty", action="store_true", help="also write a map of where each mask is unsure")

@@ -11,10 +11,10 @@ import torch
 from scanbridge.masks import largest_component
 from scanbridge.planning.plan import LabelPlan
 
-# A scan is unfamiliar when what was found in it has less confidence than this, or is less than this share of the usual volume.
+# A scan is unfamiliar when the confidence in what was found is below this, or its volume below this share of usual.
 LEAST_CONFIDENCE = 0.6
 LEAST_VOLUME = 0.03
-# Or when its confidence lacks this many times the usual amount, and this much more.
+# Or when its confidence falls short of 1 this many times as far as usual, and also this much farther.
 SHORTFALL_FACTOR, SHORTFALL_MARGIN = 3, 0.1
 TRACE = 0.25  # of the usual volume. Less of a structure that may be absent says nothing about the scan.
 

@@ -1,20 +1,14 @@
-"""What our configs need to know about the `monai.bundle run` or `load` that is using them.
-
-MONAI tells a config neither where it lies, nor what it holds, nor which ids the user set, so these are read
-from the calls in progress.
-"""
+"""What a config does at its start under `monai.bundle run` or `load`, in place of the `scanbridge` command."""
 
 from __future__ import annotations
 
 import inspect
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow, create_workflow
+from monai.bundle import ConfigParser, ConfigWorkflow
 
 from scanbridge.data.check import check_study
 from scanbridge.data.study import Study
@@ -23,35 +17,23 @@ from scanbridge.files import PathLike
 from scanbridge.installed import BUNDLES
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import is_untrained
+from scanbridge.runs.call_stack import config_folder, launch_arguments, running_config
 from scanbridge.settings import Settings, settings_of
 from scanbridge.stored import PLAN, WEIGHTS
 
-CODE = ("$", "@", "%")
 # What MONAI itself takes beside a config's ids.
 MONAIS_OWN = {*inspect.signature(ConfigWorkflow).parameters, "workflow", "save_execute_config", "tracking_uri"}
 
 
-def _callers() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame
-
-
 def own_folder() -> str:
     """The default `bundle_root`: the bundle that the config lies in, or else the working directory."""
-    for frame in _callers():
-        if isinstance(workflow := frame.f_locals.get("self"), ConfigWorkflow):
-            folder = workflow.config_root_path.absolute().parent
-            return str(folder) if (folder / PLAN).is_file() or is_untrained(folder) else "."
-    return "."
+    configs = config_folder()
+    is_bundle = configs and ((configs.parent / PLAN).is_file() or is_untrained(configs.parent))
+    return str(configs.parent) if configs and is_bundle else "."
 
 
 def training_settings() -> Settings:
-    """The settings of the config that is being parsed, with the user's changes."""
-    for frame in _callers():
-        if isinstance(parser := frame.f_locals.get("self"), ConfigParser):
-            return settings_of(parser.get())
-    raise RuntimeError("training_settings works only within a config that MONAI is parsing.")
+    return settings_of(running_config())
 
 
 def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None) -> None:
@@ -59,10 +41,9 @@ def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None)
 
     MONAI ignores a misspelt id, takes `false` for true, and loads only those weights that happen to fit.
     """
-    call = next((frame.f_locals for frame in _callers() if frame.f_code is create_workflow.__code__), None)
-    if call is None or call["config_file"] is None:
+    if (launch := launch_arguments()) is None:
         return
-    defaults, given = ConfigParser.load_config_files(call["config_file"]), call["kwargs"]
+    defaults, given = ConfigParser.load_config_files(launch[0]), launch[1]
     for name, value in given.items():
         if value is None or name in MONAIS_OWN or re.search("#|::", name):
             continue
@@ -73,6 +54,11 @@ def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None)
     if (Path(bundle_root) / WEIGHTS).is_file() and "network_def" not in given:
         load_model(bundle_root, trust)
     if study and not study.is_empty:
+        if "not_settings" not in defaults:
+            raise UserError(
+                "These training configs are from before scanbridge 0.3.0. Run scanbridge export MODEL --out NEW, "
+                "and use those in NEW/configs."
+            )
         root = Path(bundle_root).resolve()
         replaces_model = (root / WEIGHTS).is_file() and given.get("initial_bundle") and root != Path.cwd().resolve()
         if root.is_relative_to(BUNDLES.resolve()) or (replaces_model and "bundle_root" not in given):
@@ -81,9 +67,13 @@ def check_launch(bundle_root: PathLike, trust: bool, study: Study | None = None)
         check_study(study, same_structures=is_new).report()
 
 
+def is_code(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(("$", "@", "%"))
+
+
 def check_kind(option: str, value: Any, default: Any, truth: str = "true or false") -> None:
     """Refuse a value of the wrong kind for a plain knob, which would otherwise fail deep inside a trainer."""
-    if value is None or (isinstance(value, str) and value.startswith(CODE)):
+    if value is None or is_code(value):
         return
     if isinstance(default, bool) and not isinstance(value, bool):
         raise UserError(f"{option}: expected {truth}, not {value!r}.")

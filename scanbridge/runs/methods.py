@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +19,11 @@ class Stage:
 
     Attributes:
         takes: the id that receives what the stage before it made.
+        needs_labels: whether it learns from the sources' labels.
+        budgeted: False for one whose config's steps only write its bundle, so that it takes no share of the budget.
+        per_target: whether it is run once for each target.
         networks: the only built-in networks that it works with, if it is particular.
-        target: which target it works on, counted from 1, where it is run once for each.
+        target: which target it works on, counted from 1.
     """
 
     name: str
@@ -27,6 +31,9 @@ class Stage:
     configs: tuple[str, ...]
     takes: str | None = None
     trains: bool = True
+    needs_labels: bool = True
+    budgeted: bool = True
+    per_target: bool = False
     networks: tuple[str, ...] = ()
     target: int | None = None
 
@@ -40,29 +47,61 @@ class Stage:
         return self.name if self.target is None else f"{self.name}-{self.target}"
 
 
-def methods_of(command: str) -> dict[str, list[dict[str, Any]]]:
-    """Every translator is a method of `adapt` too: it translates the source, and a segmenter trains on both."""
+@dataclass(frozen=True)
+class Method:
+    """An ordered list of stages.
+
+    Attributes:
+        on_target_labels: the method that takes its place when `--from` is given labels of that model's target.
+        corrects: whether it changes one route of the `--from` model, and keeps that model's plan.
+        from_scratch: whether it refuses `--from`.
+    """
+
+    name: str
+    about: str
+    stages: tuple[Stage, ...]
+    on_target_labels: str | None = None
+    corrects: bool = False
+    from_scratch: bool = False
+
+    @property
+    def needs_labels(self) -> bool:
+        return any(stage.needs_labels for stage in self.stages)
+
+    def stages_for(self, preset: str, targets: int) -> list[Stage]:
+        """The stages to run. Each config `X` is followed by `X_<preset>` where the bundle has one."""
+        if preset not in PRESETS:
+            raise UserError(f"--preset: there is no preset {preset!r}. {suggestion(preset, PRESETS)}")
+        stages = []
+        for stage in self.stages:
+            present = {file.stem for file in (installed_bundle(stage.bundle) / "configs").iterdir()}
+            configs = tuple(name for own in stage.configs for name in (own, f"{own}_{preset}") if name in present)
+            numbers = range(1, targets + 1) if stage.per_target else [None]
+            stages += [replace(stage, configs=configs, target=number) for number in numbers]
+        return stages
+
+
+def _stages(entries: Sequence[dict[str, Any]]) -> tuple[Stage, ...]:
+    return tuple(Stage(**e | {key: tuple(e.get(key, ())) for key in ("configs", "networks")}) for e in entries)
+
+
+def methods_of(command: str) -> dict[str, Method]:
+    """A command's methods, its default first."""
     listed = read_json(BUNDLES / "methods.json")
-    translating = {
-        name: [stage | {"configs": [*stage["configs"], "for_segmenter"]}, *listed["after_a_translator"]]
-        for name, (stage,) in listed["train-translator"].items()
-    }
-    return dict(listed[command]) | (translating if command == "adapt" else {})
+    methods = {name: Method(name, **m | {"stages": _stages(m["stages"])}) for name, m in listed[command].items()}
+    if command == "adapt":  # any translator translates the source, and a segmenter trains on both
+        for name, method in methods_of("train-translator").items():
+            first = [replace(stage, configs=(*stage.configs, "for_segmenter")) for stage in method.stages]
+            methods[name] = replace(method, stages=(*first, *_stages(listed["after_a_translator"])))
+    return methods
+
+
+def method_of(command: str, name: str) -> Method:
+    methods = methods_of(command)
+    if name not in methods:
+        raise UserError(f"--method: there is no method {name!r}. {suggestion(name, methods)}")
+    return methods[name]
 
 
 def stages_of(command: str, method: str, preset: str, targets: int) -> list[Stage]:
-    """A method's stages. Each config `X` is followed by `X_<preset>` where the bundle has one."""
-    methods = methods_of(command)
-    if method not in methods:
-        raise UserError(f"--method: there is no method {method!r}. {suggestion(method, methods)}")
-    if preset not in PRESETS:
-        raise UserError(f"--preset: there is no preset {preset!r}. {suggestion(preset, PRESETS)}")
-    stages = []
-    for entry in methods[method]:
-        present = {file.stem for file in (installed_bundle(entry["bundle"]) / "configs").iterdir()}
-        configs = [name for config in entry["configs"] for name in (config, f"{config}_{preset}") if name in present]
-        per_target = entry.pop("per_target", False)
-        entry |= {"configs": tuple(configs), "networks": tuple(entry.get("networks", ()))}
-        stage = Stage(**entry)
-        stages += [replace(stage, target=number) for number in range(1, targets + 1)] if per_target else [stage]
-    return stages
+    return method_of(command, method).stages_for(preset, targets)

@@ -13,13 +13,12 @@ from scanbridge.devices import choose_device
 from scanbridge.errors import UserError, suggestion
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.folder import RunFolder
-from scanbridge.runs.methods import Stage, stages_of
+from scanbridge.runs.methods import Method, Stage, method_of
 from scanbridge.runs.request import Request
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.corrections import model_domain
 from scanbridge.sharing.models import find_bundle
 
-FINE_TUNE = "fine-tune"
 # Ids that the command sets itself, and the option that reaches each.
 OWN_IDS = {
     **dict.fromkeys(("bundle_root", "output_dir", "cache_dir", "stage", "stage_dir"), "--out"),
@@ -45,15 +44,16 @@ class Pipeline:
         self.request, self.folder = request, RunFolder(request.out)
         self.device = choose_device(request.device)
         self.preset = request.preset or ("gpu" if self.device.type == "cuda" else "cpu")
-        labelled = request.command != "train-translator"
+        self.method = method_of(request.command, request.method)
+        labelled = self.method.needs_labels
         stored = StoredSplits.of_run(self.folder.path) if self.folder.has_progress else None
         data = (request.sources, request.targets, request.labels, request.test_cases, labelled)
         self.study = Study(*data, earlier_use=stored.use_of if stored else None)
         self.start = find_bundle(request.start, translator=not labelled) if request.start else None
         self.voxel_digests = self._check(stored)
-        if self.start and request.command == "train":
-            self._match_domains(Plan.of_bundle(self.start))
-        self.stages = stages_of(request.command, self.request.method, self.preset, len(self.study.targets))
+        if self.start and self.method.on_target_labels:
+            self._match_domains(Plan.of_bundle(self.start), method_of(request.command, self.method.on_target_labels))
+        self.stages = self.method.stages_for(self.preset, len(self.study.targets))
         # The stage that starts the final model, to which --network, --plan and --from apply.
         self.main = [stage for stage in self.stages if stage.plans][-1]
         self.baseline = find_bundle(request.baseline) if request.baseline else self.start if self.fine_tunes else None
@@ -62,7 +62,7 @@ class Pipeline:
 
     @property
     def fine_tunes(self) -> bool:
-        return self.request.method == FINE_TUNE
+        return self.method.corrects
 
     def _check(self, stored: StoredSplits | None) -> dict[Path, str]:
         """Check the data, unless the run has met all its scans before. Returns the hashes of those that were read."""
@@ -73,14 +73,14 @@ class Pipeline:
         findings.report()
         return {case.image: seen.voxels for case, seen in findings.seen.items()}
 
-    def _match_domains(self, plan: Plan) -> None:
+    def _match_domains(self, plan: Plan, on_target_labels: Method) -> None:
         """Call the labelled folders what the model calls them. Labels of one of its targets mean fine-tuning."""
         names = [model_domain(domain, plan) for domain in self.study.sources]
         for name in names:
             if names.count(name) > 1:
                 raise UserError(f"Several --source folders are the model's domain {name!r}. Put their cases in one.")
         if {*names, *(domain.name for domain in self.study.targets)} & {target.name for target in plan.targets}:
-            self.request = replace(self.request, method=FINE_TUNE)
+            self.method, self.request = on_target_labels, replace(self.request, method=on_target_labels.name)
         # Corrected cases are few, and fine-tuning has no use for a validation score.
         self.study = self.study.with_source_names(names, validates=not self.fine_tunes)
 
@@ -152,7 +152,7 @@ class Pipeline:
         request, plan = self.request, Plan.of_bundle(start)
         if request.plan or request.labels or request.network:
             raise UserError("--from keeps its model's plan, so --plan, --labels and --network cannot be given with it.")
-        if plan.locator_route is not None or request.method == "cascade":
+        if plan.locator_route is not None or self.method.from_scratch:
             raise UserError("--from does not go with a cascade, whose two networks are trained from scratch.")
         if self.fine_tunes:
             return plan

@@ -62,12 +62,12 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
     """A translator's own evaluate config scores the images that were set aside, and writes the report."""
     folder, study = pipeline.folder, pipeline.study
     values = {"bundle_root": folder.bundle, "output_dir": folder.path, "device": pipeline.device, "about": about}
-    ids = {
-        name: value for name, value in pipeline.overrides[pipeline.main.title].items() if name in ("vgg", "inception")
-    }
+    configs = ["inference", "evaluate"]
+    scoring = Workflow(pipeline.main.bundle, configs)  # it shares some ids with training, such as where weights lie
+    ids = {name: value for name, value in pipeline.overrides[pipeline.main.title].items() if name in scoring.knobs()}
     workflow = Workflow(
         pipeline.main.bundle,
-        ["inference", "evaluate"],
+        configs,
         ids | {"split": "validation", "most_images": SCORED_IMAGES},
         domains=study.domains,
         trust=pipeline.trust,

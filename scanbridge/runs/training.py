@@ -132,7 +132,7 @@ def _minutes(pipeline: Pipeline) -> float | None:
 def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[str, int]:
     defaults = {stage.title: pipeline.workflow(stage)["steps"] for stage in pipeline.stages if stage.trains}
     given = {title for title in defaults if "steps" in pipeline.overrides[title]}
-    untrained = {title for title, steps in defaults.items() if steps == 1} - given  # such as histogram matching
+    untrained = {stage.title for stage in pipeline.stages if not stage.budgeted} - given
     fixed = {title: steps for title, steps in defaults.items() if title in given | untrained}
     minutes, total = _minutes(pipeline), pipeline.request.steps
     if untrained and fixed == defaults:

@@ -17,7 +17,7 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline
 
-HANDLERS = "train#trainer#train_handlers"
+HANDLERS = "train_handlers"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from monai.bundle import ConfigWorkflow
 
 from scanbridge.errors import unwrapped
 from scanbridge.installed import installed_bundle
-from scanbridge.runs.launch import check_kind
+from scanbridge.runs.launch import check_kind, is_code
 
 
 class Workflow:
@@ -45,6 +45,11 @@ class Workflow:
 
     def ids(self) -> list[str]:
         return [name for name in self._workflow.parser.get() if not name.startswith("_")]
+
+    def knobs(self) -> list[str]:
+        """The ids that hold a plain value, rather than a part or code."""
+        values = {name: self._workflow.parser[name] for name in self.ids()}
+        return [name for name, value in values.items() if not isinstance(value, dict | list) and not is_code(value)]
 
     def check_value(self, name: str, value: Any) -> None:
         check_kind(f"--set {name}", value, self._workflow.parser[name])

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from scanbridge.networks import trained_part
 from scanbridge.ranks import from_writer
+from scanbridge.routes import trained_part
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled
 from scanbridge.training.supervised import SupervisedStepTrainer

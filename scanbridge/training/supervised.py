@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from scanbridge.networks import trained_part
+from scanbridge.routes import trained_part
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
 from scanbridge.training.trainer import Losses, StepTrainer

@@ -41,6 +41,7 @@ class StepTrainer(Trainer):
         max_epochs: the number of steps.
         amp: whether `autocast` computes in bfloat16, which unlike float16 needs no loss scaling. By default it
             does where the device can.
+        train_handlers: None stands for one that a stage does not use.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class StepTrainer(Trainer):
         self.seed, self.mixed_precision = seed, has_bfloat16(device) if amp is None else amp
         self.step_seconds: list[float] = []
         self.while_running = ExitStack()  # for what handlers hold until the run ends, however it does
-        super().__init__(device, max_epochs, [None], handlers=train_handlers, decollate=False)
+        super().__init__(device, max_epochs, [None], handlers=list(filter(None, train_handlers)), decollate=False)
 
     def run(self) -> None:  # type: ignore[override]
         with self.while_running:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import monai.bundle
 import numpy as np
 import pytest
 import torch
@@ -10,7 +11,7 @@ from helpers import read, run, same_weights, voxels, weights
 from monai.bundle import run as bundle_run
 from PIL import Image
 
-from scanbridge.errors import UserError
+from scanbridge.errors import UserError, user_error_behind
 from scanbridge.runs.workflow import Workflow
 
 COMMAND = "adapt --source a --target b --plan small.json --set patch=16 train.steps=150 adapt.steps=6"
@@ -38,6 +39,23 @@ def test_its_model_gives_its_masks_through_our_configs_and_its_own(release):
     assert 0 < np.count_nonzero(stored) < stored.size
     for folder in ("ours", "own"):
         np.testing.assert_array_equal(voxels(f"{folder}/case0.nii.gz"), stored)
+
+
+@only_latest
+def test_monai_loads_its_network(release):
+    network = monai.bundle.load("bundle", bundle_dir="run")
+    assert same_weights(network.state_dict(), weights(Path("run/bundle")))
+
+
+@only_latest
+def test_export_upgrades_its_training_configs(release):
+    ids = {"dataset_dir": "a", "target_dir": "b", "bundle_root": "trained", "steps": 2, "patch": 16}
+    with pytest.raises(RuntimeError) as raised:
+        bundle_run(config_file="run/bundle/configs/train.json", **ids)
+    assert "scanbridge export" in str(user_error_behind(raised.value))
+    run("export", "run", "--out", "new")
+    bundle_run(config_file="new/configs/train.json", **ids)
+    assert read(Path("trained/training.json"))["stages"][0]["settings"]["steps"] == 2
 
 
 def test_its_checkpoints_resume(release, capsys):

@@ -53,7 +53,7 @@ def share_outside_network(source: str, target: str, work: str, method: str) -> f
     """Of a whole short training, with its logs, validation and checkpoint. The loss's forward pass is outside."""
     with tempfile.TemporaryDirectory(dir=work) as folder:
         paths: dict[str, Any] = {"bundle_root": Path(folder) / "bundle", "cache_dir": Path(work) / "cache"}
-        ids = {"steps": 100, "train#handlers#2#interval": 100}
+        ids = {"steps": 100, "validation#interval": 100}
         workflow = Workflow(*SOURCE_STAGES[method], ids, dataset_dir=source, target_dir=target, **paths)
         trainer = workflow["train#trainer"]
         inside: list[float] = []
