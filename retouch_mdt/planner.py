@@ -15,8 +15,9 @@ from retouch_mdt.bscans import scaled_to_unit, vendor_look
 from retouch_mdt.histograms import mean_histogram
 from retouch_mdt.retina import are_oct
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.items import Item
 from scanbridge.data.patients import patients_of
-from scanbridge.data.study import Item, Study
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 from monai.transforms import SaveImaged
 
 from retouch_mdt.transforms import RestoreTranslationsd
-from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.dataset import Case, Domain, Part, Structure
+from scanbridge.data.items import Item, image_item
+from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
-from scanbridge.data.structures import in_table_values, table_of
-from scanbridge.data.study import Item, Study, image_item
+from scanbridge.data.structures import table_of
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, file_name
 from scanbridge.io.formats import content_digest
-from scanbridge.io.outputs import recorded, require_writable
+from scanbridge.io.outputs import in_turn, recorded, require_writable
 from scanbridge.io.reading import read_label
 from scanbridge.io.scan import Scan
+from scanbridge.io.segments import segment_names
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
 from scanbridge.planning.plan import Plan
@@ -28,8 +31,26 @@ from scanbridge.planning.plan import Plan
 IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
 
 
-def _item(case: Case, domain: Domain, name: str | None, table: tuple[Structure, ...] = ()) -> Item:
-    return image_item(case, name) | {
+class TranslationItem(Item):
+    """A scan to translate.
+
+    Attributes:
+        carried: the label that goes along with it, and `structures` the table of that label.
+        neighbours: the scans that were given from its folder, which help to recognise an unclear one.
+        trained_on: whether the translator learned from it, so that it needs no check.
+    """
+
+    carried: Path | None
+    structures: tuple[Structure, ...]
+    folder: Path
+    part: Part
+    neighbours: NotRequired[list[Path]]
+    trained_on: NotRequired[bool]
+
+
+def _item(case: Case, domain: Domain, name: str | None, table: tuple[Structure, ...] = ()) -> TranslationItem:
+    return {
+        **image_item(case, name),
         "carried": case.label,
         "structures": table if case.label else domain.structures,
         "folder": domain.folder,
@@ -37,11 +58,8 @@ def _item(case: Case, domain: Domain, name: str | None, table: tuple[Structure, 
     }
 
 
-def items_to_translate(inputs: DataArgument, plan: Plan) -> list[Item]:
-    """The scans in INPUT. A folder that is named like one of the model's domains is taken to hold that domain.
-
-    An item's `neighbours` are the scans that were given from its folder, which help to recognise an unclear one.
-    """
+def items_to_translate(inputs: DataArgument, plan: Plan) -> list[TranslationItem]:
+    """The scans in INPUT. A folder that is named like one of the model's domains is taken to hold that domain."""
     known = {domain.name for domain in plan.domains}
     items = []
     for domain in input_domains(inputs):
@@ -55,10 +73,10 @@ def items_to_translate(inputs: DataArgument, plan: Plan) -> list[Item]:
     return items
 
 
-def training_items(study: Study) -> list[Item]:
+def training_items(study: Study) -> list[TranslationItem]:
     """The sources' training cases, without labels: `items_with_translations` pairs them with the originals'."""
     return [
-        _item(Case(case.name, case.image), domain, domain.name) | {"trained_on": True}
+        {**_item(Case(case.name, case.image), domain, domain.name), "trained_on": True}
         for domain in study.sources
         for case in study.training_cases(domain)
     ]
@@ -83,10 +101,13 @@ class SaveTranslationsd(SaveImaged):
             folder = self.output_dir / file_name(f"{data['domain']}_to_{target}")
             files = [(scan, source, output_path(folder / "images", data["case"], source))]
             if carried := data.get("carried"):
-                values = in_table_values(read_label(carried, scan).voxels, data["structures"], carried)
+                values = read_label(carried, scan).voxels
+                if segment_names(carried):  # it may number the structures in its own way
+                    values = LabelMap.read(carried, data["structures"], scan).as_values(data["structures"]).voxels
                 label = Scan(values.astype(np.min_scalar_type(values.max())), scan.affine)
                 files.append((label, source, output_path(folder / "labels", data["case"], source)))
-            self._prepare(folder, data, target, source, [path for _, _, path in files])
+            with in_turn(folder):
+                self._prepare(folder, data, target, source, [path for _, _, path in files])
             for content, like, path in files:
                 with recorded(folder, path) as scratch:
                     write_like(content, like, scratch)

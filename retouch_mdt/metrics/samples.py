@@ -13,10 +13,10 @@ from monai.data import MetaTensor
 from retouch_mdt.artefacts import artefacts, filled
 from retouch_mdt.planner import spread_over
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.items import image_item
 from scanbridge.data.patients import patients_of
 from scanbridge.data.splits import TRANSLATOR_VALIDATION_SHARE, validation_names, with_test_part
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.data.study import image_item
 from scanbridge.planning.plan import DomainPlan
 
 

@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel as nib
-import numpy as np
 
-from scanbridge.data.dataset import Case, Domain, Structure
-from scanbridge.data.partial import misnamed
+from scanbridge.data.dataset import Case, Domain, Structure, structure_key
+from scanbridge.data.label_maps import LabelMap
+from scanbridge.data.labelling import misnamed
 from scanbridge.data.patients import BY_ID
 from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
-from scanbridge.data.structures import MOST_STRUCTURES, label_fields, table_of, to_channels
+from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 
 READERS = 2  # scans read at once. Each takes several times its size in memory.
@@ -36,7 +36,7 @@ class Seen:
 
     Attributes:
         voxels: its `voxel_digest`.
-        values: what its label holds, counted along the domain's table where there is one.
+        values: what its label holds, as the domain's table numbers it.
     """
 
     size: ScanSize
@@ -115,8 +115,8 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
     findings = Findings()
     for domain in domains:
         with ThreadPoolExecutor(READERS) as pool:
-            fields = _own_fields(domain, findings) if domain in labelled else None
-            for one in pool.map(_read, domain.cases, [fields] * len(domain.cases)):
+            table = _own_table(domain, findings) if domain in labelled else None
+            for one in pool.map(_read, domain.cases, [table] * len(domain.cases)):
                 findings.seen |= one.seen
                 findings.problems += one.problems
                 findings.warnings += one.warnings
@@ -129,25 +129,26 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
     return findings
 
 
-def _own_fields(domain: Domain, findings: Findings) -> dict[str, object]:
+def _own_table(domain: Domain, findings: Findings) -> tuple[Structure, ...]:
     try:
-        return label_fields(domain, table_of(domain)[:MOST_STRUCTURES])
+        return table_of(domain)
     except UserError as error:
         findings.problems.append(str(error))
-        return {"channels": {}, "declared": False}
+        return ()
 
 
-def _read(case: Case, fields: dict[str, object] | None) -> Findings:
+def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
+    """Its label is opened only if there is a `table`, which may be empty."""
     findings, image, values = Findings(), None, None
     try:
         image = read_image(case.image)
     except UserError as error:
         findings.problems.append(str(error))
     try:
-        if case.label and fields is not None:
-            present = np.flatnonzero(np.bincount(read_label(case.label, image).voxels.ravel(order="K")))
-            channels = to_channels(present, path=case.label, **fields)  # type: ignore[arg-type]
-            values = [int(value) for value in (channels if fields["declared"] else present) if value]
+        if case.label and table is not None:
+            names = LabelMap.read(case.label, table, image).names
+            by_key = {structure_key(structure.name): structure.values[0] for structure in table}
+            values = [by_key.get(structure_key(name), value) for value, name in names.items()]
     except UserError as error:
         findings.problems.append(str(error))
     if image is not None:

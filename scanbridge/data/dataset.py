@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,6 +24,11 @@ class Structure:
     name: str
     values: tuple[int, ...]
     default: bool = True  # whether it is segmented when the user lists no structures
+
+
+def numbered(values: Iterable[int]) -> tuple[Structure, ...]:
+    """Structures for label values that have no names."""
+    return tuple(Structure(f"label {value}", (int(value),)) for value in sorted(values) if value)
 
 
 @dataclass(frozen=True)

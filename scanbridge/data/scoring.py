@@ -6,10 +6,10 @@ import logging
 from collections.abc import Collection, Sequence
 
 from scanbridge.data.dataset import Case, Domain, Structure
-from scanbridge.data.partial import partial_fields
+from scanbridge.data.items import ScoringItem, labelled_item
+from scanbridge.data.labelling import labelling_of
 from scanbridge.data.splits import with_named_test_part
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.data.study import Item, image_item
 from scanbridge.errors import UserError, suggestion
 
 SPLIT_NAMES = ("test", "train", "validation", "all")
@@ -58,16 +58,18 @@ def scoring_items(
     expected: Collection[str] | None,
     model_domain: str | None,
     stored: StoredSplits | None,
-) -> list[Item]:
-    """`expected` is as for `partial_fields`."""
-    fields = partial_fields(domain, structures, domain.cases, expected) if any(case.label for case in cases) else {}
-    if names := ", ".join(structures[channel - 1].name for channel in fields.get("unlabelled", ())):
-        if len(fields["unlabelled"]) == len(structures):
+) -> list[ScoringItem]:
+    """`expected` is as for `labelling_of`."""
+    labelling = labelling_of(domain, structures, domain.cases, expected) if any(c.label for c in cases) else None
+    if labelling and (names := ", ".join(structures[number - 1].name for number in labelling.unlabelled)):
+        if len(labelling.unlabelled) == len(structures):
             raise UserError(f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names.")
         logger.warning("warning: %s: no label holds %s, so that is not scored.", domain.folder, names)
     return [
-        image_item(case, model_domain)
-        | {"label": case.label, "data": domain.name, "labels_trained_on": stored.trained_on(case) if stored else None}
-        | fields
+        {
+            **labelled_item(case, model_domain, labelling),
+            "data": domain.name,
+            "labels_trained_on": stored.trained_on(case) if stored else None,
+        }
         for case in cases
     ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
@@ -19,13 +18,6 @@ from scanbridge.data.splits import (
     with_test_part,
 )
 from scanbridge.errors import UserError
-
-Item = dict[str, Any]
-
-
-def image_item(case: Case, domain: str | None) -> Item:
-    """A case as MONAI's transforms take it, without its label."""
-    return {"image": case.image, "case": case.name, "domain": domain}
 
 
 class Study:

@@ -34,10 +34,10 @@ def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
         f"Intensities  {'CT in Hounsfield units' if seen[0].hounsfield else 'no fixed scale, as in MR'}",
     ]
     found = Counter(number for scan in seen for number in set(scan.values or ()))
-    labels = [(value, "no name", value) for value in sorted(found)]
+    labels = [(value, "no name") for value in sorted(found)]
     with suppress(UserError):
-        labels = [(s.values[0], s.name, channel) for channel, s in enumerate(table_of(domain), start=1)] or labels
-    return facts + [f"Label {value:<7}{name}, in {found[number]} cases" for value, name, number in labels]
+        labels = [(structure.values[0], structure.name) for structure in table_of(domain)] or labels
+    return facts + [f"Label {value:<7}{name}, in {found[value]} cases" for value, name in labels]
 
 
 def _span(values: Sequence[Any]) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from scanbridge.data.items import Item
 from scanbridge.data.mask_folder import MaskFolder
-from scanbridge.data.study import Item
 from scanbridge.files import PathLike
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from scanbridge.data.items import Item, ScoringItem, image_item
 from scanbridge.data.layouts import DataArgument, find_domains, find_inputs
 from scanbridge.data.scoring import labelled_cases, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.data.study import Item, image_item
 from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
 
@@ -18,7 +18,7 @@ def items_to_segment(inputs: DataArgument) -> list[Item]:
 
 def items_to_evaluate(
     data: DataArgument, split: str, plan: Plan, bundle_root: PathLike, domain: str | None
-) -> list[Item]:
+) -> list[ScoringItem]:
     """The labelled cases of one split of DATA.
 
     Args:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from scanbridge.data.items import Item
 from scanbridge.data.mask_folder import MaskFolder
-from scanbridge.data.study import Item
 from scanbridge.files import PathLike
 from scanbridge.io.formats import is_picture
 from scanbridge.io.outputs import recorded, require_writable

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from scanbridge.data.dataset import Domain, structure_key
+from scanbridge.data.dataset import Case, Structure, structure_key
+from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.label_table import read_label_table
-from scanbridge.data.structures import channels_by_value
-from scanbridge.data.study import Item
+from scanbridge.data.labelling import Labelling
 from scanbridge.errors import UserError, fitting_in_memory
 from scanbridge.files import scratch_folder
 from scanbridge.io.formats import content_digest
@@ -48,28 +48,21 @@ class ServedModel:
 
     def correction(self, image: Path, label: Path, domain: str | None, segments: Sequence[Mapping[str, Any]]) -> Item:
         """A labelled case to train on. `segments` is the list that 3D Slicer sends with a label."""
-        return {
-            "image": image,
-            "label": label,
-            "domain": domain or self.domain or recognised_domain(image, self.plan),
-            "channels": self._channels(label, segments),
-            "declared": True,
-        }
+        labelling = Labelling(self._table(label, segments), tuple(self.plan.structures))
+        domain = domain or self.domain or recognised_domain(image, self.plan)
+        return labelled_item(Case(image.name, image, label), domain, labelling)
 
-    def _channels(self, label: Path, segments: Sequence[Mapping[str, Any]]) -> dict[int, int]:
+    def _table(self, label: Path, segments: Sequence[Mapping[str, Any]]) -> tuple[Structure, ...]:
         """By name where anything names the label's values, since people reorder segments. Else as they were served."""
         names = segment_names(label) or {int(segment["idx"]): segment["name"] for segment in segments}
-        if not names and (table := read_label_table(label.parent)):
-            return channels_by_value(Domain("", label.parent, "", (), table), self.plan.structures)
-        if not names:
-            return {channel: channel for channel in range(self.plan.classes)}
-        known = {structure_key(planned.name): channel for channel, planned in enumerate(self.plan.labels, start=1)}
-        channels = {value: known.get(structure_key(name), 0) for value, name in names.items()}
-        unknown = [names[value] for value, channel in channels.items() if not channel]
-        if unknown and set(known.values()) - set(channels.values()):  # it may be that structure, renamed
-            listed = ", ".join(planned.name for planned in self.plan.labels)
+        served = tuple(Structure(planned.name, (number,)) for number, planned in enumerate(self.plan.labels, start=1))
+        table = tuple(Structure(name, (value,)) for value, name in names.items()) or read_label_table(label.parent)
+        own, known = ({structure_key(s.name): s.name for s in each} for each in (table, served))
+        unknown = [name for key, name in own.items() if key not in known]
+        if unknown and known.keys() - own.keys():  # it may be that structure, renamed
+            listed = ", ".join(known.values())
             raise UserError(f"{label}: has a segment {unknown[0]!r}, and lacks one of {listed}. Name them alike.")
-        return {0: 0} | channels
+        return table or served
 
     def fine_tune(self, corrections: Sequence[Item], steps: int) -> Path:
         """Train each domain's own route on its cases. It starts afresh each time, so no case is learned twice."""
@@ -77,8 +70,13 @@ class ServedModel:
             raise UserError("There are no labels to train on. Submit a corrected mask first.")
         with fitting_in_memory("Fine-tuning"), scratch_folder(self.app.start.parent) as scratch:
             bundle = self.app.start
-            for number, domain in enumerate(sorted({item["domain"] for item in corrections})):
-                values = {"initial_bundle": bundle, "target": domain, "trust": self.trust, "device_name": self.device}
+            for number, domain in enumerate(sorted({str(item["domain"]) for item in corrections})):
+                values: dict[str, Any] = {
+                    "initial_bundle": bundle,
+                    "target": domain,
+                    "trust": self.trust,
+                    "device_name": self.device,
+                }
                 bundle = scratch / str(number)
                 items = [item for item in corrections if item["domain"] == domain]
                 Workflow(*FINE_TUNING, bundle_root=bundle, corrections=items, steps=steps, **values).run()

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from scanbridge.data.dataset import Domain, Structure, structure_key
+from scanbridge.data.dataset import structure_key
+from scanbridge.data.label_maps import LabelMap, drawn_in
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name, find_domains
 from scanbridge.data.scoring import labelled_cases, scoring_items
-from scanbridge.data.structures import choose_structures, label_fields, table_of, to_channels, values_in
+from scanbridge.data.structures import choose_among, choose_structures, table_of
 from scanbridge.errors import UserError
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
@@ -36,24 +33,15 @@ def score_predictions(
     require_writable(output_dir, table_paths(output_dir))
     rows: list[Row] = []
     for domain in find_domains(data):
-        written_as = Domain("predictions", folder, "masks", (), table) if table else domain
-        structures = choose_structures(written_as, labels)
-        names = {structure_key(s.name): 0 for s in table_of(written_as)}
-        names |= {structure_key(s.name): channel for channel, s in enumerate(structures, start=1)}
-        fields: dict[str, Any] = label_fields(written_as, structures) | {"names": names}
+        written = table or table_of(domain)
+        structures = choose_among(table, labels, folder) if table else choose_structures(domain, labels)
         cases = labelled_cases(domain, split, None)
         if missing := next((case.name for case in cases if case.name not in masks), None):
             raise UserError(f"{folder}: has no mask for the case {missing!r}. Add it, or take the case out of DATA.")
-        expected = _in_every_mask([masks[case.name] for case in cases], structures, fields)
+        # Without a model's plan, being in every mask is the only sign of an organ, which no scan lacks.
+        everywhere = set.intersection(*(drawn_in(masks[case.name], written) for case in cases))
+        expected = [structure.name for structure in structures if structure_key(structure.name) in everywhere]
         for item in scoring_items(domain, cases, structures, expected, None, None):
             path = masks[item["case"]]
-            mask = read_mask(path, Path(item["image"]))
-            voxels = to_channels(mask.voxels, path=path, **fields)
-            rows += score_case(replace(mask, voxels=voxels), item, [structure.name for structure in structures])
+            rows += score_case(LabelMap.of(read_mask(path, item["image"]), path, written).as_classes(structures), item)
     write_tables(output_dir, rows, one_piece=())
-
-
-def _in_every_mask(masks: Sequence[Path], structures: Sequence[Structure], fields: dict[str, Any]) -> list[str]:
-    """Without a model's plan, that is the only sign that a structure is an organ, which every scan has."""
-    found = [to_channels(np.array(values_in(mask)), path=mask, **fields) for mask in masks]
-    return [s.name for channel, s in enumerate(structures, start=1) if all(channel in each for each in found)]

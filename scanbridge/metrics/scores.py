@@ -6,16 +6,13 @@ mask an infinite or zero distance. So distances are measured here.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from scanbridge.data.structures import item_channels
-from scanbridge.io.reading import read_label
+from scanbridge.data.items import ScoringItem
 from scanbridge.io.scan import Scan
 from scanbridge.masks import bounding_box, largest_component
 
@@ -62,15 +59,16 @@ def _directed_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarr
     return nearest(first, second), nearest(second, first)
 
 
-def score_case(mask: Scan, item: Mapping[str, Any], names: Sequence[str]) -> list[Row]:
-    """Score a mask of channel indices against an item's label, with all components and with the largest."""
-    values = read_label(Path(item["label"]), mask).voxels
-    truth = item_channels(values, item)
-    rows = []
-    for channel, name in enumerate(names, start=1):
-        if channel in item.get("unlabelled", ()):
+def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
+    """Score a mask of class indices against an item's label, with all components and with the largest."""
+    label, labelling = item.get("label"), item.get("labelling")
+    if label is None or labelling is None:
+        return []
+    truth, rows = labelling.read(label, mask).voxels, []
+    for number, structure in enumerate(labelling.structures, start=1):
+        if number in labelling.unlabelled:
             continue
-        pred, present = mask.voxels == channel, truth == channel
+        name, pred, present = structure.name, mask.voxels == number, truth == number
         largest = largest_component(pred)
         scores = {ALL: score_structure(pred, present, mask.spacing)}
         scores[LARGEST] = (

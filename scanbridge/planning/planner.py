@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scanbridge.data.dataset import Domain, Structure
-from scanbridge.data.partial import training_fields
+from scanbridge.data.labelling import labelling_to_train
 from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
@@ -64,9 +64,11 @@ class Planner:
         structures = choose_structures(study.sources[0], study.labels)
         surveys, is_oct = {}, any(domain.is_oct for domain in study.domains)
         for domain in study.domains:
-            fields = training_fields(domain, structures, domain.part("train")) if domain in study.sources else None
+            labelling = (
+                labelling_to_train(domain, structures, domain.part("train")) if domain in study.sources else None
+            )
             surveys[domain.name] = [
-                survey_scan(case, fields, is_oct, self._asks_for_2d()) for case in domain.part("train")
+                survey_scan(case, labelling, is_oct, self._asks_for_2d()) for case in domain.part("train")
             ]
         labelled = [scan for domain in study.sources for scan in surveys[domain.name]]
         _require_examples(structures, labelled, study.sources[0])
@@ -111,8 +113,8 @@ class Planner:
         scans = []
         for domain in self.study.sources:
             cases = domain.part("train")
-            fields = training_fields(domain, plan.structures, cases)
-            scans += [survey_scan(case, fields, is_2d=plan.geometry.plane is None) for case in cases]
+            labelling = labelling_to_train(domain, plan.structures, cases)
+            scans += [survey_scan(case, labelling, is_2d=plan.geometry.plane is None) for case in cases]
         return _outlines(scans, len(plan.labels))
 
     def _asks_for_2d(self) -> bool:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
 from scanbridge.data.dataset import Case
-from scanbridge.data.structures import item_channels
+from scanbridge.data.labelling import Labelling
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.reading import read_image
 from scanbridge.masks import bounding_box
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
@@ -53,9 +52,9 @@ class ScanSurvey:
 
 
 def survey_scan(
-    case: Case, label_fields: Mapping[str, Any] | None = None, is_oct: bool = False, is_2d: bool = False
+    case: Case, labelling: Labelling | None = None, is_oct: bool = False, is_2d: bool = False
 ) -> ScanSurvey:
-    """Measure a scan and, only when `label_fields` says how to read it, its label."""
+    """Measure a scan and, only when `labelling` says how to read it, its label."""
     image = read_image(case.image)
     is_oct = is_oct or image.is_oct
     is_2d = is_2d or is_oct or is_picture(case.image)
@@ -67,12 +66,12 @@ def survey_scan(
     spacing = image.spacing[np.argsort(orientation[:, 0])]
     hounsfield = is_hounsfield(voxels, image.modality)
     measures = (is_2d, is_oct, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
-    if label_fields is None or case.label is None:
+    if labelling is None or case.label is None:
         return ScanSurvey(*measures)
 
-    label = item_channels(read_label(case.label, image).voxels, {**label_fields, "label": case.label})
+    label = labelling.read(case.label, image).voxels
     label = nib.orientations.apply_orientation(label, orientation)
-    unlabelled = label_fields.get("unlabelled", ())
+    unlabelled = labelling.unlabelled
     if not label.any():
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)

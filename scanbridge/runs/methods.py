@@ -82,7 +82,8 @@ class Method:
 
 
 def _stages(entries: Sequence[dict[str, Any]]) -> tuple[Stage, ...]:
-    return tuple(Stage(**e | {key: tuple(e.get(key, ())) for key in ("configs", "networks")}) for e in entries)
+    stages = (Stage(**entry) for entry in entries)
+    return tuple(replace(stage, configs=tuple(stage.configs), networks=tuple(stage.networks)) for stage in stages)
 
 
 def methods_of(command: str) -> dict[str, Method]:

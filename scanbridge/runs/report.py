@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from scanbridge import __version__
-from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.patients import describe_patients
-from scanbridge.data.structures import label_fields, to_channels
+from scanbridge.data.structures import table_of
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
-from scanbridge.io.reading import read_image, read_label
-from scanbridge.io.scan import Scan
+from scanbridge.io.reading import read_image
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
 from scanbridge.phantoms import is_phantom
@@ -91,19 +91,15 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
     """One slice of a case: bare, with each model's mask, and with its labels."""
     image = read_image(case.image)
 
-    def channels(path: Path, **fields: Any) -> np.ndarray:
-        voxels = to_channels(read_label(path, image).voxels, path=path, **fields)
-        return pictures.in_slices(Scan(voxels, image.affine), plan.geometry).voxels
-
-    def table_of(folder: Path) -> dict[str, Any]:
-        return label_fields(Domain("masks", folder, "masks", (), read_label_table(folder)), plan.structures)
+    def classes(path: Path, table: tuple[Structure, ...]) -> np.ndarray:
+        return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).voxels
 
     masks = {
-        title: channels(output_path(folder, case.name, case.image), **table_of(folder))
+        title: classes(output_path(folder, case.name, case.image), read_label_table(folder))
         for title, folder in folders.items()
     }
     if case.label:
-        masks["Labels"] = channels(case.label, **label_fields(domain, plan.structures, partial=True))
+        masks["Labels"] = classes(case.label, table_of(domain))
     index = pictures.fullest_slice(list(masks.values())[-1])
     sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
     to_scale = not plan.oct or is_picture(case.image)

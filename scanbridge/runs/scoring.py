@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.items import image_item
 from scanbridge.data.mask_folder import read_review
 from scanbridge.data.scoring import scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.data.study import image_item
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.planning.plan import Plan

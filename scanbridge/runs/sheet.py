@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from scanbridge.data.study import Item, Study, image_item
+from scanbridge.data.items import Item, image_item
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan

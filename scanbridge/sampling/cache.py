@@ -15,6 +15,7 @@ from monai.data import Dataset, MetaTensor
 from monai.transforms import Compose
 
 from scanbridge import __version__
+from scanbridge.data.items import Item
 from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
@@ -91,7 +92,7 @@ class VolumeCache(Dataset):
     """
 
     def __init__(
-        self, data: Sequence[dict[str, Any]], transform: Callable, plan: Plan, cache_dir: PathLike, variant: str = ""
+        self, data: Sequence[Item], transform: Callable, plan: Plan, cache_dir: PathLike, variant: str = ""
     ) -> None:
         super().__init__(data, transform)
         steps = Compose([transform]).flatten().transforms
@@ -100,11 +101,14 @@ class VolumeCache(Dataset):
         self._recipe = [variant, geometry.plane, geometry.unit, geometry.spacing, domains]
         self._volumes: dict[int, Volume] = {}
 
-    def key(self, index: int) -> str:
+    def content(self, index: int) -> list[Any]:
+        """What an item holds, wherever its files lie."""
         item = self.data[index]
         files = [content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)]
-        names = [item["names"]] if "names" in item else []
-        return digest([self._recipe, files, item.get("domain"), item.get("channels"), *names])
+        return [files, item.get("domain"), item["labelling"].as_json() if "labelling" in item else None]
+
+    def key(self, index: int) -> str:
+        return digest([self._recipe, self.content(index)])
 
     def fill(self) -> None:
         """Preprocess everything now, so that a bad scan stops a run at its start. Other ranks wait for it."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from scanbridge.data.dataset import Domain
-from scanbridge.data.partial import training_fields
-from scanbridge.data.study import Item, Study, image_item
+from scanbridge.data.items import Item, labelled_item
+from scanbridge.data.labelling import labelling_to_train
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.hounsfield import UnitsError
 from scanbridge.io.reading import read_image
@@ -56,5 +57,5 @@ def corrected_target(study: Study, plan: Plan) -> int:
 def corrected_items(study: Study, plan: Plan, target: int) -> list[Item]:
     domain = next(domain for domain in study.sources if domain.name == plan.target(target).name)
     # A corrected mask without a tumour says that there is none. One without a liver was not corrected there.
-    fields = training_fields(domain, plan.structures, domain.cases, plan.expected_structures)
-    return [image_item(case, domain.name) | {"label": case.label} | fields for case in study.training_cases(domain)]
+    labelling = labelling_to_train(domain, plan.structures, domain.cases, plan.expected_structures)
+    return [labelled_item(case, domain.name, labelling) for case in study.training_cases(domain)]

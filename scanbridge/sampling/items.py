@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from scanbridge.data.partial import training_fields
-from scanbridge.data.study import Item, Study, image_item
+from scanbridge.data.items import Item, image_item, labelled_item
+from scanbridge.data.labelling import labelling_to_train
+from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.planning.plan import Plan
 
@@ -15,10 +16,13 @@ def source_items(study: Study, plan: Plan, validation: bool = False) -> list[Ite
         if domain.name not in [planned.name for planned in plan.sources]:
             first = plan.domains[0].name
             raise UserError(f"The plan has no source {domain.name!r}. If it is {first!r}, give it as {first}=PATH.")
-        set_aside, fields = study.set_aside(domain), training_fields(domain, plan.structures, domain.part("train"))
+        set_aside, labelling = (
+            study.set_aside(domain),
+            labelling_to_train(domain, plan.structures, domain.part("train")),
+        )
         for case in domain.part("train"):
             if (case.name in set_aside) == validation:
-                items.append(image_item(case, domain.name) | {"label": case.label} | fields)
+                items.append(labelled_item(case, domain.name, labelling))
     return items
 
 

@@ -44,7 +44,10 @@ class SlabSampler:
         self.dataset, self.geometry, self.transform, self.batch_size = dataset, plan.geometry, transform, batch_size
         self.foreground_share, self.whole_scan_share = foreground_share, whole_scan_share
         self.foreground_channel = foreground_channel
-        self.appearance, self.classes = appearance, plan.classes
+        self.appearance = appearance
+        self._unlabelled = torch.zeros(len(dataset), plan.classes, dtype=torch.bool)
+        for row, item in zip(self._unlabelled, dataset.data, strict=True):
+            row[list(item["labelling"].unlabelled) if "labelling" in item else []] = True
         self.centres: dict[int, list[float]] = {}
         self.labelled: dict[int, Volume] = {}
         dataset.fill()
@@ -52,7 +55,7 @@ class SlabSampler:
     def batch(
         self, random: np.random.RandomState, device: torch.device, domain: str | None = None
     ) -> dict[str, torch.Tensor]:
-        """From all volumes, or from one domain's. `unlabelled` marks the channels that each slab's source omits."""
+        """From all volumes, or from one domain's. `unlabelled` marks the classes that each slab's source omits."""
         items = enumerate(self.dataset.data)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
         if not indices:
@@ -62,11 +65,8 @@ class SlabSampler:
         batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
         for transform in filter(None, (self.transform, self.appearance)):
             batch = transform.set_random_state(state=random)(batch)  # type: ignore[operator]
-        if any(item.get("unlabelled") for item in self.dataset.data):
-            unlabelled = [self.dataset.data[index].get("unlabelled", ()) for index in drawn]
-            batch["unlabelled"] = torch.tensor([[c in own for c in range(self.classes)] for own in unlabelled]).to(
-                device
-            )
+        if self._unlabelled.any():
+            batch["unlabelled"] = self._unlabelled[drawn].to(device)
         if "label" in batch:
             batch["label"] = batch["label"].narrow(1, self.geometry.adjacent_slices // 2, 1)
         return batch

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from scanbridge.data.items import Item
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.study import Item, Study
+from scanbridge.data.study import Study
 from scanbridge.files import PathLike
 from scanbridge.io.formats import visible_entries
 from scanbridge.planning.plan import Plan
@@ -25,5 +26,5 @@ def items_with_translations(study: Study, plan: Plan, translations_dir: PathLike
             source, target = folder.translated
             for case in folder.cases:
                 if original := originals.get((source, case.name)):
-                    items.append(original | {"image": case.image, "domain": target})
+                    items.append({**original, "image": case.image, "domain": target})
     return items

@@ -18,7 +18,6 @@ from ignite.engine import Events
 from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, check_format, digest, locked
-from scanbridge.io.formats import content_digest
 from scanbridge.networks import is_finite, read_tensors, write_tensors
 from scanbridge.planning.plan import Plan
 from scanbridge.ranks import from_writer, is_writer, rank_count
@@ -66,10 +65,8 @@ class Checkpoints:
 
     def _inputs(self) -> dict[str, Any]:
         """What the training depends on besides its plan and settings."""
-        items = [item for dataset in self.datasets for item in dataset.data]
-        files = [[content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)] for item in items]
-        uses = [[item.get(key) for key in ("domain", "channels", "names", "unlabelled")] for item in items]
-        return {"data": digest([files, uses]), "numbers of processes": rank_count(), **self.fingerprints}
+        data = [dataset.content(index) for dataset in self.datasets for index in range(len(dataset))]
+        return {"data": digest(data), "numbers of processes": rank_count(), **self.fingerprints}
 
     def _require_same(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["format_version"] == 1:

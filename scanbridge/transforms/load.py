@@ -9,16 +9,15 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.data.structures import item_channels
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.scan import IN_MEMORY, Scan
 
 
 class LoadScand(Transform):
-    """Read `image`, a path or a `Scan`, and on request `label` as channel indices on the image's grid.
+    """Read `image`, a path or a `Scan`, and on request `label` as class indices on the image's grid.
 
     MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
-    An item's `channels` map its label values. Without them the label is taken to hold channel indices already.
+    An item's `labelling` maps its label values. Without one the label is taken to hold class indices already.
 
     Args:
         keep: also leave the image under `scan`, as it was read, for pictures of the result.
@@ -32,10 +31,9 @@ class LoadScand(Transform):
         in_memory = isinstance(d["image"], Scan)
         image = read_image(d["image"] if in_memory else Path(d["image"]))
         if self.with_label and d.get("label"):
-            voxels = read_label(Path(d["label"]), image).voxels
-            if "channels" in d:
-                voxels = item_channels(voxels, d)
-            d["label"] = _as_tensor(Scan(voxels.astype(np.uint8), image.affine), d["label"])
+            path = Path(d["label"])
+            label = d["labelling"].read(path, image) if "labelling" in d else read_label(path, image)
+            d["label"] = _as_tensor(Scan(label.voxels.astype(np.uint8), image.affine), path)
         d["image"] = _as_tensor(image, IN_MEMORY if in_memory else d["image"])
         return d | {"scan": image} if self.keep else d
 

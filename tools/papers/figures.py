@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 
 from papers.bench import TRANSLATORS, Bench, Cell
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.structures import label_fields, to_channels
+from scanbridge.data.structures import table_of
 from scanbridge.files import read_json
-from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path
 from scanbridge.model import Model
@@ -35,17 +36,17 @@ def masks(bench: Bench, target: Domain, cells: Mapping[str, Cell]) -> Grid:
     first = next(iter(shown.values()))
     plan = Plan.of_bundle(bench.folder(first) / "run/bundle")
     scored = {row["case"] for row in bench.metrics(first)[0]["cases"] if row["data"] == target.name}
-    own_values = {"channels": {int(value): n for n, value in enumerate(plan.label_values)}, "declared": True}
+    own_values = tuple(plan.structures)
     rows = {}
     for case in [case for case in target.cases if case.name in scored][:3]:
         image = read_image(case.image)
-        files = {"Labels": (case.label, label_fields(target, plan.structures))}
+        files = {"Labels": (case.label, table_of(target))}
         for name, cell in shown.items():
             files[name] = output_path(bench.folder(cell) / "masks" / target.name, case.name, case.image), own_values
         drawn: dict[str, Any] = {"Scan": None}
-        for name, (path, fields) in files.items():
+        for name, (path, table) in files.items():
             assert path is not None
-            voxels = to_channels(read_label(path, image).voxels, path=path, **fields)
+            voxels = LabelMap.read(path, table, image).as_classes(plan.structures).voxels
             drawn[name] = pictures.in_slices(Scan(voxels, image.affine), plan.geometry).voxels
         sliced, index = pictures.in_slices(image, plan.geometry), pictures.fullest_slice(drawn["Labels"])
         rows[case.name] = {

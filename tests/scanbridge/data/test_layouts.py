@@ -4,12 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.label_table import read_label_table
+from scanbridge.data.labelling import labelling_of
 from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.splits import with_test_part
-from scanbridge.data.structures import channels_by_value, choose_structures, to_channels
+from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
+from scanbridge.io.scan import Scan
 
 
 def touch(folder, *names):
@@ -51,6 +54,11 @@ def test_overlapping_regions_are_refused(tmp_path):
         read_label_table(tmp_path)
 
 
+def classes(values, table, structures):
+    label = LabelMap.of(Scan(np.reshape(values, (-1, 1, 1)), np.eye(4)), Path("x"), table)
+    return label.as_classes(structures).voxels.ravel().tolist()
+
+
 def test_mmwhs(heart):
     ct, mr = find_domains(heart)
     assert (ct.name, mr.name, find_domains(heart / "mr_train")[0].name) == ("ct", "mr", "mr")
@@ -58,19 +66,19 @@ def test_mmwhs(heart):
     assert [s.values[0] for s in choose_structures(mr, None)] == [205, 420, 500, 820]
     assert len(choose_structures(mr, ["all"])) == 7
     assert [s.name for s in choose_structures(mr, ["Left_Atrium", 850])] == ["left atrium", "pulmonary artery"]
-    channels = channels_by_value(mr, choose_structures(mr, None))
-    assert to_channels(np.array([0, 205, 420, 421, 600, 820]), channels, True, Path("x")).tolist() == [0, 1, 2, 2, 0, 4]
+    assert classes([0, 205, 420, 421, 600, 820], mr.structures, choose_structures(mr, None)) == [0, 1, 2, 2, 0, 4]
     with pytest.raises(UserError, match=r"undeclared label values \[9\]"):
-        to_channels(np.array([0, 9]), channels, True, Path("x"))
+        classes([0, 9], mr.structures, mr.structures)
     assert len(find_inputs(heart / "ct_train")) == 6  # and none of the labels
 
 
 def test_structures_match_by_name_not_number(tmp_path):
     first = table(tmp_path / "a", {"1": "liver", "2": "left kidney"})
     second = table(tmp_path / "b", {"1": "spleen", "3": "Left-Kidney", "6": "Liver"})
-    assert channels_by_value(second, first.structures) == {0: 0, 1: 0, 3: 2, 6: 1}
+    assert classes([0, 1, 3, 6], second.structures, first.structures) == [0, 0, 2, 1]
+    assert labelling_of(first, second.structures, [], ()).unlabelled == (1,)
     with pytest.raises(UserError, match="no structure called 'spleen'"):
-        channels_by_value(first, second.structures)
+        labelling_of(first, second.structures[:1], [])
 
 
 @pytest.mark.parametrize("test_part", [(), ("imagesTs/t.nii", "labelsTs/t.nii")])

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from helpers import blob_case, save, save_itk
 
+from scanbridge.data.items import labelled_item
+from scanbridge.data.labelling import labelling_of
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.structures import choose_structures, label_fields
+from scanbridge.data.structures import choose_structures
 from scanbridge.errors import UserError, unwrapped
 from scanbridge.transforms import LoadScand
 
@@ -21,9 +23,9 @@ def segments(*entries):
 def channels(folder):
     (domain,) = find_domains(folder)
     for case in domain.cases:
-        fields = label_fields(domain, choose_structures(domain, ["liver", "left kidney"]))
+        labelling = labelling_of(domain, choose_structures(domain, ["liver", "left kidney"]), [])
         with unwrapped():
-            yield LoadScand(with_label=True)({"image": case.image, "label": case.label} | fields)["label"].numpy()[0]
+            yield LoadScand(with_label=True)(labelled_item(case, None, labelling))["label"].numpy()[0]
 
 
 def add_case(folder, name, label, fields, affine=AFFINE):

@@ -1,0 +1,80 @@
+"""A label's voxels together with the names of their values. Every label and mask meets a model's structures here."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from scanbridge.data.dataset import Structure, numbered, structure_key
+from scanbridge.errors import UserError
+from scanbridge.io.formats import content_digest
+from scanbridge.io.reading import read_label
+from scanbridge.io.scan import Scan
+from scanbridge.io.segments import segment_names
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """`names` holds the name of each value in `scan`, apart from the background's 0."""
+
+    scan: Scan
+    names: Mapping[int, str]
+
+    @classmethod
+    def read(cls, path: Path, table: Sequence[Structure], image: Scan | None = None) -> LabelMap:
+        """`table` is its folder's, and may be empty. With `image`, it comes back on that image's grid."""
+        return cls.of(read_label(path, image), path, table)
+
+    @classmethod
+    def of(cls, scan: Scan, path: Path, table: Sequence[Structure]) -> LabelMap:
+        return cls(scan, _named(_values(scan), path, table))
+
+    def as_classes(self, structures: Sequence[Structure]) -> Scan:
+        """Each voxel's place among `structures`, counted from 1, by name. Any other structure becomes background."""
+        return self._renumbered({s.name: number for number, s in enumerate(structures, start=1)}, np.uint8)
+
+    def as_values(self, structures: Sequence[Structure]) -> Scan:
+        """The same, with each structure's own value."""
+        return self._renumbered({s.name: s.values[0] for s in structures}, np.uint16)
+
+    def _renumbered(self, numbers: Mapping[str, int], kind: type) -> Scan:
+        by_key = {structure_key(name): number for name, number in numbers.items()}
+        voxels: np.ndarray = np.zeros_like(self.scan.voxels, dtype=kind)
+        for value, name in self.names.items():
+            if number := by_key.get(structure_key(name)):
+                voxels[self.scan.voxels == value] = number
+        return replace(self.scan, voxels=voxels)
+
+
+def _values(scan: Scan) -> tuple[int, ...]:
+    return tuple((np.flatnonzero(np.bincount(scan.voxels.ravel(order="K"))[1:]) + 1).tolist())
+
+
+def _named(values: Iterable[int], path: Path, table: Sequence[Structure]) -> dict[int, str]:
+    """A file's own names count if its table has any of them. They may all be like `Segment_1`, and mean nothing."""
+    own, declared = segment_names(path), {structure_key(structure.name) for structure in table}
+    names = {value: name for value, name in own.items() if structure_key(name) in declared}
+    names = names or {value: structure.name for structure in table or numbered(values) for value in structure.values}
+    if unknown := [own.get(value, value) for value in values if value not in names]:
+        raise UserError(f"{path}: has the undeclared label values {unknown[:8]}. Declare them, or correct the file.")
+    return {value: names[value] for value in values}
+
+
+def values_in(label: Path) -> tuple[int, ...]:
+    """Apart from 0. They are remembered, since several steps of a command ask."""
+    return _stored_values(label, content_digest(label))
+
+
+@functools.cache
+def _stored_values(label: Path, content: str) -> tuple[int, ...]:
+    """`content` is there to expire the memo."""
+    return _values(read_label(label))
+
+
+def drawn_in(label: Path, table: Sequence[Structure]) -> set[str]:
+    """The `structure_key` of each structure that a label holds."""
+    return {structure_key(name) for name in _named(values_in(label), label, table).values()}
