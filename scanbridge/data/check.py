@@ -15,7 +15,7 @@ import nibabel as nib
 from scanbridge.data.dataset import Case, Domain, Structure, structure_key
 from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.labelling import misnamed
-from scanbridge.data.patients import BY_ID
+from scanbridge.data.patients import is_proven
 from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
 from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
@@ -106,6 +106,7 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
     findings.problems += _unlike_numbers(labelled, findings.seen)
     if labelled and same_structures and not study.labels:
         findings.problems += _mismatched_structures(labelled)
+        findings.warnings += _left_out_structures(labelled)
         named_targets = [target for target in study.targets if target.structures]
         findings.warnings += _mismatched_structures([labelled[0], *named_targets])
     return findings
@@ -215,9 +216,8 @@ def _note_shared_patients(domain: Domain, findings: Findings) -> None:
     trained = {case.patient: case for case in domain.part("train") if case.patient}
     for case in domain.part("test"):
         if twin := trained.get(case.patient or ""):
-            is_proven = str(case.patient).startswith(BY_ID)
-            sign = "has the patient id of" if is_proven else "is named like a scan of the same patient as"
-            (findings.problems if is_proven else findings.warnings).append(
+            sign = "has the patient id of" if is_proven(case.patient) else "is named like a scan of the same patient as"
+            (findings.problems if is_proven(case.patient) else findings.warnings).append(
                 f"{case.image}: {sign} the training scan {twin.image}. "
                 "Keep each patient in one part, or a test score may be too high."
             )
@@ -238,6 +238,18 @@ def _mismatched_structures(domains: Sequence[Domain]) -> list[str]:
     named = {domain: table for domain, table in _tables(domains).items() if table}
     wanted = [structure for table in list(named.values())[:1] for structure in table if structure.default]
     return [problem for domain in named if (problem := misnamed(domain, wanted))]
+
+
+def _left_out_structures(sources: Sequence[Domain]) -> list[str]:
+    """The first source's table says what is segmented."""
+    tables = _tables(sources)
+    known = {structure_key(structure.name) for structure in tables.get(sources[0], ())}
+    return [
+        f"{domain.folder}: also labels {names}, which will not be segmented. "
+        f"To segment that too, declare it in the dataset.json of {sources[0].folder}."
+        for domain, table in tables.items()
+        if (names := ", ".join(repr(s.name) for s in table if structure_key(s.name) not in known))
+    ]
 
 
 def _unlike_numbers(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[str]:

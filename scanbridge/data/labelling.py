@@ -83,7 +83,13 @@ def labelling_to_train(
     """`labelling_of`, unless a structure that the table lacks may be there under another name."""
     if problem := misnamed(domain, wanted):
         raise UserError(problem)
-    return labelling_of(domain, wanted, cases, expected)
+    labelling = labelling_of(domain, wanted, cases, expected)
+    if len(labelling.unlabelled) == len(wanted):
+        names = ", ".join(structure.name for structure in wanted)
+        raise UserError(
+            f"{domain.folder}: no training label holds any of {names}. Check them, or leave the folder out."
+        )
+    return labelling
 
 
 def misnamed(domain: Domain, wanted: Sequence[Structure]) -> str | None:
@@ -95,5 +101,5 @@ def misnamed(domain: Domain, wanted: Sequence[Structure]) -> str | None:
         return None
     return (
         f"{domain.folder}: has no structure called {missing}, but has {others}. Name them alike in dataset.json. "
-        "If it does not label a structure, declare that one there too, with a value that is not in use."
+        "If they are different structures, declare them all in the dataset.json of each folder."
     )

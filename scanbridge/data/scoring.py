@@ -43,9 +43,12 @@ def _parts(domain: Domain, stored: StoredSplits | None) -> dict[str, list[Case]]
     labelled = [case for case in with_named_test_part(domain).cases if case.label]
     if stored and (seen := [case for case in labelled if stored.was_seen(case)]):
         unseen = [case for case in labelled if case not in seen]
-        if not unseen and not any(map(stored.trained_on, seen)):
-            logger.info("%s: the model was adapted to all these scans, but never saw their labels.", domain.name)
-            unseen = seen
+        has_hold_out = any(case.part == "test" or stored.uses(case) for case in unseen)
+        if not has_hold_out and (adapted_to := [case for case in seen if not stored.saw_labels(case)]):
+            logger.info(
+                "%s: the model was adapted to %d of these scans, without their labels.", domain.name, len(adapted_to)
+            )
+            unseen = [case for case in labelled if not stored.saw_labels(case)]
         return {"train": seen, "test": unseen}
     parts = {part: [case for case in labelled if case.part == part] for part in ("train", "test")}
     return parts if parts["test"] else dict.fromkeys(parts, labelled)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.patients import patients_of
+from scanbridge.data.patients import is_proven, patients_of
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import digest
 
@@ -57,6 +57,15 @@ def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) ->
     if named != domain or any(case.label or not use_labels for case in domain.part("test")):
         return named
     return held_out(domain, seeded_share(domain.part("train"), TEST_SHARE, "test"))
+
+
+def with_shared_patients_held_out(domains: Sequence[Domain]) -> list[Domain]:
+    """A patient who is tested in one domain is trained on in no other. Only DICOM's ids hold across folders."""
+    result = []
+    for domain in domains:
+        tested = {case.patient for other in domains if other is not domain for case in other.part("test")}
+        result.append(held_out(domain, {c.name for c in domain.cases if c.patient in tested and is_proven(c.patient)}))
+    return result
 
 
 def require_known_cases(listed: Collection[str], domains: Sequence[Domain]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from scanbridge.data.check import voxel_digest
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.patients import BY_ID, patients_by_name
+from scanbridge.data.patients import dicom_patient, is_proven, leading_text, patients_by_name
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
@@ -30,8 +30,8 @@ def _patient_image(case: Case) -> str:
     return case.original or content_digest(case.image)
 
 
-def _dicom_patient(case: Case) -> str | None:
-    return case.patient if (case.patient or "").startswith(BY_ID) else None
+def _proven_patient(case: Case) -> str | None:
+    return case.patient if is_proven(case.patient) else None
 
 
 class StoredSplits:
@@ -48,7 +48,7 @@ class StoredSplits:
             [
                 {"domain": domain, "case": case.name, "use": use, "image": _patient_image(case)}
                 | {"label": content_digest(case.label) if case.label and domain in sources and use != "test" else None}
-                | {"voxels": voxels.get(case.image), "patient": _dicom_patient(case)}
+                | {"voxels": voxels.get(case.image), "patient": _proven_patient(case)}
                 for domain, uses in study.splits().items()
                 for use, cases in uses.items()
                 for case in cases
@@ -88,25 +88,29 @@ class StoredSplits:
         """A new file counts as a case that was trained on, if it holds the same voxels or is of the same patient."""
         new = [case for case in domain.cases if case.label and not self._entries(case)]
         seen = [entry for entry in self.cases if entry["use"] != "test"]
-        # Names tell of patients only within one data set: every hospital has a `sub-01`.
         homes = {entry["domain"] for case in domain.cases for entry in self._entries(case)}
-        namesakes = [entry for entry in seen if entry["domain"] in homes and not entry["patient"]]
-        patients = patients_by_name(sorted({entry["case"] for entry in namesakes} | {case.name for case in new}))
+        patients = patients_by_name(sorted({entry["case"] for entry in seen} | {case.name for case in new}))
         added = []
         for case in new:
-            voxels = _voxels(case) if any(entry["voxels"] for entry in seen) else None
+            voxels, patient = _voxels(case) if any(entry["voxels"] for entry in seen) else None, dicom_patient(case)
             copies = [entry for entry in seen if voxels and entry["voxels"] == voxels]
-            if patient := _dicom_patient(case):
-                relatives = [entry for entry in seen if entry["patient"] == patient]
-            else:
-                relatives = [entry for entry in namesakes if patients[entry["case"]] == patients[case.name]]
-            if twins := copies or relatives:
+            relatives = [entry for entry in seen if patient and entry["patient"] == patient]
+            namesakes = [
+                entry
+                for entry in seen
+                if not (patient and entry["patient"])
+                and patients[entry["case"]] == patients[case.name]
+                and leading_text(entry["case"]) == leading_text(case.name)
+            ]
+            # Names prove little outside the data set that was trained on: every hospital has a `sub-01`.
+            if twins := copies or relatives or [entry for entry in namesakes if entry["domain"] in homes]:
                 relation = "the same scan" if copies else "of the same patient"
-                logger.warning(
-                    "warning: %s: is %s as the training case %s, so it is no test case.",
-                    *(case.image, relation, twins[0]["case"]),
-                )
+                text = f"is {relation} as the training case {twins[0]['case']}, so it is no test case"
+                logger.warning("warning: %s: %s. --split all scores it too.", case.image, text)
                 added += [twin | {"case": case.name, "image": _patient_image(case)} for twin in twins]
+            elif namesakes and case.name not in {entry["case"] for entry in namesakes}:
+                text = f"is named like the training case {namesakes[0]['case']}"
+                logger.warning("warning: %s: %s. If they are one patient, its score is too high.", case.image, text)
         return StoredSplits(self.cases + added)
 
     def _entries(self, case: Case) -> list[Entry]:
@@ -126,6 +130,10 @@ class StoredSplits:
     def was_seen(self, case: Case) -> bool:
         """Whether the run trained or validated on its image."""
         return bool(self.uses(case) - {"test"})
+
+    def saw_labels(self, case: Case) -> bool:
+        """Whether the run trained or validated on its labels."""
+        return any(entry["label"] for entry in self._entries(case))
 
     def trained_on(self, case: Case) -> bool:
         """Whether the run trained on its labels."""

@@ -15,6 +15,7 @@ from scanbridge.data.splits import (
     split_like,
     validation_names,
     with_named_test_part,
+    with_shared_patients_held_out,
     with_test_part,
 )
 from scanbridge.errors import UserError
@@ -71,6 +72,7 @@ class Study:
         domains = [self._split(domain, spares_a_share=True) for domain in find_domains(self._sources)]
         if not domains:
             raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
+        domains = domains if self.earlier_use else with_shared_patients_held_out(domains)
         return [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
 
     @cached_property

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scanbridge.data.dataset import Domain, Structure
-from scanbridge.data.labelling import labelling_to_train
+from scanbridge.data.labelling import labelling_of, labelling_to_train
 from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
@@ -99,7 +99,7 @@ class Planner:
 
     def continuing(self, plan: Plan) -> Plan:
         """A trained model's plan, to train on with. Network, grid and labels stay; the targets are the study's."""
-        plan = _with_grid_dice(plan, self._source_outlines(plan), "Train without --from, which plans a finer grid.")
+        plan = self.on_fixed_grid(plan)
         if not self.study.targets:
             return plan.unadapted()
         fresh = replace(self, study=self.study.with_labels([label.name for label in plan.labels])).make()
@@ -109,13 +109,15 @@ class Planner:
         geometry = plan.geometry.model_copy(update={"field": field})
         return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
 
-    def _source_outlines(self, plan: Plan) -> list[list[Outline]]:
+    def on_fixed_grid(self, plan: Plan) -> Plan:
+        """A trained model's plan, with the grid Dice of this study's labels."""
         scans = []
         for domain in self.study.sources:
             cases = domain.part("train")
-            labelling = labelling_to_train(domain, plan.structures, cases)
+            labelling = labelling_of(domain, plan.structures, cases, expected=())
             scans += [survey_scan(case, labelling, is_2d=plan.geometry.plane is None) for case in cases]
-        return _outlines(scans, len(plan.labels))
+        remedy = "Train without --from, which plans a finer grid."
+        return _with_grid_dice(plan, _outlines(scans, len(plan.labels)), remedy)
 
     def _asks_for_2d(self) -> bool:
         geometry = upgraded(read_json(Path(self.overrides))).get("geometry") if self.overrides else None

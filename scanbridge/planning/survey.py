@@ -93,5 +93,5 @@ def _survey_structure(
         volume=len(points) * float(spacing.prod()) / 1000,
         one_piece=one_piece,
         intensities=np.percentile(voxels[box][mask], [5, 95]),
-        outline=Outline.of(mask if one_piece else components, [side.start for side in box], voxels.shape, spacing),
+        outline=Outline.of(components, [side.start for side in box], voxels.shape, spacing),
     )

@@ -12,7 +12,9 @@ from scanbridge.errors import UserError
 from scanbridge.files import check_format, locked, read_json, write_json
 from scanbridge.stored import RUN_RECORD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no `configs`
+
+Digests = dict[str, dict[str, str]]  # by stage and config id
 
 
 class RunFolder:
@@ -49,11 +51,23 @@ class RunFolder:
         check_format(self.path / RUN_RECORD, record, FORMAT_VERSION)
         return record
 
-    def save_record(self, settings: dict[str, Any], steps: dict[str, int] | None) -> None:
+    def save_record(self, settings: dict[str, Any], configs: Digests, steps: dict[str, int] | None) -> None:
         record = {"format_version": FORMAT_VERSION, "scanbridge": __version__, "settings": settings, "steps": steps}
-        write_json(self.path / RUN_RECORD, record)
+        write_json(self.path / RUN_RECORD, record | {"configs": configs})
 
-    def require_same(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
+    def require_same(self, record: dict[str, Any], settings: dict[str, Any], configs: Digests) -> None:
+        self._require_same_settings(record["settings"], settings)
+        if record["scanbridge"] != __version__:  # another release has other configs, and its checkpoints compare them
+            return
+        for stage, digests in configs.items():
+            stored = record["configs"].get(stage, {})
+            if edited := [name for name in stored | digests if stored.get(name) != digests.get(name)]:
+                raise UserError(
+                    f"{self.path}: was started before {edited[0]} was edited in the configs of its stage {stage}. "
+                    "Undo the edit to resume it, or choose a new --out."
+                )
+
+    def _require_same_settings(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
         for name, value in settings.items():
             if stored.get(name) != value:
                 change = "other data" if name == "data" else f"{name} {_shown(stored.get(name))}, not {_shown(value)}"

@@ -116,6 +116,10 @@ class Pipeline:
         given |= {name: value for name, value in optional.items() if value is not None}
         return Workflow(stage.bundle, stage.configs, self.overrides[stage.title] | (ids or {}), **given | values)
 
+    def config_digests(self) -> dict[str, dict[str, str]]:
+        """By stage, a hash of what each id holds in the installed configs."""
+        return {stage.title: Workflow(stage.bundle, stage.configs).digests() for stage in self.stages}
+
     def chained(self, plans: dict[str, Plan], stages_dir: Path) -> list[Link]:
         """Each stage with the values that join it to the one before, and where its product will be."""
         chain: list[Link] = []
@@ -155,6 +159,7 @@ class Pipeline:
         if plan.locator_route is not None or self.method.from_scratch:
             raise UserError("--from does not go with a cascade, whose two networks are trained from scratch.")
         if self.fine_tunes:
+            self.workflow(self.main)["planner"].on_fixed_grid(plan)  # only to check: the plan describes the source
             return plan
         if plan.extra_routes and not plan.is_translator and not any(stage.target for stage in self.stages):
             raise UserError(

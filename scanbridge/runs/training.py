@@ -13,7 +13,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from scanbridge import __version__
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
@@ -27,8 +26,6 @@ from scanbridge.runs.report import about_run, write_report
 from scanbridge.runs.request import CPU_MINUTES, Request
 from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.trials import rehearse, time_stages
-from scanbridge.settings import Settings, first_change, numbers_of
-from scanbridge.sharing.training_record import read_stages
 from scanbridge.stored import PLAN, WEIGHTS
 
 # The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
@@ -48,11 +45,11 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
     pipeline = Pipeline(request)
     folder = pipeline.folder
     splits = StoredSplits.of_study(pipeline.study, pipeline.voxel_digests)
-    settings = _settings(pipeline, splits)
+    settings, configs = _settings(pipeline, splits), pipeline.config_digests()
     with folder.locked():
         record, resuming = folder.record(), folder.has_progress
         if record and resuming:
-            folder.require_same(record["settings"], settings)
+            folder.require_same(record, settings, configs)
         plan_files = {stage.title: folder.stages / stage.title / PLAN for stage in pipeline.stages if stage.plans}
         if resuming and not all(file.is_file() for file in plan_files.values()):
             raise UserError(f"{folder.path}: its stages were deleted, so it cannot be repeated. Choose a new --out.")
@@ -66,17 +63,23 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         if record and resuming:
             steps = record["steps"]
         else:
-            folder.save_record(settings, None)
+            folder.save_record(settings, configs, None)
             for title, file in plan_files.items():
                 plans[title].save(file)
             splits.including(StoredSplits.beside(pipeline.start) if pipeline.start else None).save(folder.path)
             steps = _budget(pipeline, plans, started)
-            folder.save_record(settings, steps)
+            folder.save_record(settings, configs, steps)
         logger.info("%-11s%s", "Steps", ", ".join(f"{stage} {count}" for stage, count in steps.items()))
 
         chain = pipeline.chained(plans, folder.stages)
         first = chain[0].stage
-        recipe = [first.bundle, first.configs, pipeline.overrides[first.title], _numbers(pipeline, chain[0], steps)]
+        recipe = [
+            first.bundle,
+            first.configs,
+            pipeline.overrides[first.title],
+            configs[first.title],
+            steps[first.title],
+        ]
         inputs = [plans[first.title].model_dump(mode="json"), *map(settings.get, ("data", "--seed", "--from"))]
         with _shared(request.shared and request.shared / digest([recipe, inputs]), chain[0]):
             _run_stage(pipeline, chain[0], steps)
@@ -171,26 +174,9 @@ def _run_stage(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:
     stage, values, product = link
     if stage.trains and not (product / WEIGHTS).is_file():
         pipeline.workflow(stage, {"steps": steps[stage.title]}, **values).run()
-    elif stage.trains:
-        _require_same_configs(pipeline, link, steps)
-    elif not product.exists():
+    elif not stage.trains and not product.exists():
         with atomic_folder(product) as scratch:
             pipeline.workflow(stage, output_dir=scratch, **values).run()
-
-
-def _numbers(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> Settings:
-    return numbers_of(pipeline.workflow(link.stage, {"steps": steps[link.stage.title]}, **link.values)["settings"])
-
-
-def _require_same_configs(pipeline: Pipeline, link: Link, steps: dict[str, int]) -> None:
-    """A finished stage is not run again, so an edit to its configs would otherwise seem to have taken effect."""
-    for done in read_stages(link.product)[-1:]:
-        change = first_change(done["settings"], _numbers(pipeline, link, steps), same_release=True)
-        if change and done["scanbridge"] == __version__:
-            raise UserError(
-                f"{pipeline.folder.path}: its stage {link.stage.title} was trained with {change}. "
-                "Undo the change to the configs, or choose a new --out."
-            )
 
 
 def _publish(bundle: Path, destination: Path) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from monai.bundle import ConfigWorkflow
 
 from scanbridge.errors import unwrapped
+from scanbridge.files import digest
 from scanbridge.installed import installed_bundle
 from scanbridge.runs.launch import check_kind, is_code
 
@@ -45,6 +46,9 @@ class Workflow:
 
     def ids(self) -> list[str]:
         return [name for name in self._workflow.parser.get() if not name.startswith("_")]
+
+    def digests(self) -> dict[str, str]:
+        return {name: digest(self._workflow.parser[name])[:8] for name in self.ids()}
 
     def knobs(self) -> list[str]:
         """The ids that hold a plain value, rather than a part or code."""

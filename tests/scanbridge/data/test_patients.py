@@ -7,7 +7,10 @@ from helpers import TINY, blob_case, blob_folder, failure, read, run, save, save
 
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.patients import patients_by_name
+from scanbridge.data.scoring import labelled_cases
+from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import Study
+from scanbridge.io.formats import content_digest
 
 PEOPLE = ["smith", "jones", "li", "garcia", "okafor", "meyer"]
 STYLES = [
@@ -21,6 +24,12 @@ STYLES = [
     "T{scan}_{n:02}",
     "site{scan}_pat{n}",
     "ses-{scan}_{n}",
+    "week{scan}_mouse{n:02}",
+    "case{n:02}_p{scan}",
+    "T{n:03}_frame{scan}",
+    "T{n:03}_{scan}",
+    "{person}_{side}",
+    "{person}_202{scan}0101",
     "{person}_{scan}",
     "{person}_visit{scan}",
 ]
@@ -43,6 +52,12 @@ def test_a_patients_scans_are_grouped_by_their_names(style, count):
 def test_plainly_numbered_scans_are_each_a_patient(style):
     names = [style.format(n) for n in range(1, 9)]
     assert patients_by_name(names) == dict(zip(names, names, strict=True))
+
+
+@pytest.mark.parametrize("style", ["202{few}_{n:03}", "hospital{few}_scan{n}"])
+def test_a_number_with_few_values_is_no_patient(style):
+    names = [style.format(few=n // 10, n=n) for n in range(20)]
+    assert len(set(patients_by_name([*names, "extra_99"]).values())) == 21
 
 
 def visits(folder, patients=5):
@@ -73,6 +88,20 @@ def test_dicom_ids_group_scans_unless_all_are_one(tmp_path):
     named, anonymised = ([case.patient for case in d.cases] for d in find_domains(sorted(tmp_path.iterdir())[::-1]))
     assert named[0] == named[2] != named[1]
     assert len(set(anonymised)) == 3
+
+
+def test_a_patient_who_is_tested_in_one_source_is_held_out_in_all(tmp_path):
+    for name, patient in (("a/imagesTr/s1", "x"), ("a/imagesTs/s2", "y"), ("b/s3", "y"), ("b/s4", "z")):
+        series(tmp_path, name, patient)
+    first, second = Study([tmp_path / "a", tmp_path / "b"], labelled=False).sources
+    assert [case.name for case in first.part("test") + second.part("test")] == ["s2", "s3"]
+
+
+def test_scans_that_were_adapted_to_are_scored_unless_their_labels_were_seen(tmp_path):
+    (domain,) = find_domains(blob_folder(tmp_path, cases=4))
+    entries = [{"use": "train", "image": content_digest(case.image), "label": None} for case in domain.cases[:3]]
+    stored = StoredSplits([*entries, entries[0] | {"label": "corrected"}])
+    assert [case.name for case in labelled_cases(domain, "test", stored)] == ["case1", "case2", "case3"]
 
 
 def test_a_folders_own_test_part_is_checked_for_patients(tmp_path, capsys):

@@ -56,7 +56,7 @@ def test_a_small_lesion_gets_a_grid_on_which_it_survives(tmp_path):
 
 
 def test_small_lesions_survive_beside_a_larger_one(tmp_path):
-    alone, together = (plan_of(lesions(tmp_path / name, r)) for name, r in (("a", [9]), ("b", [9, 3, 3])))
+    alone, together = (plan_of(lesions(tmp_path / name, r)) for name, r in (("a", [18]), ("b", [18, 3, 3])))
     assert np.prod(together.geometry.spacing) < np.prod(alone.geometry.spacing)
 
 

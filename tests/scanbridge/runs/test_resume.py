@@ -109,7 +109,7 @@ def test_a_bundle_records_the_settings_that_were_used(tmp_path, monkeypatch, cap
     config = edited / "scanbridge_segmenter/configs/adapt.json"
     config.write_text(json.dumps(read(config) | {"learning_rate": 0.5}))
     monkeypatch.setattr(installed, "BUNDLES", edited)
-    assert "adapt-1 was trained with learning_rate 0.001, not 0.5" in failure(capsys, *command)
+    assert "learning_rate was edited in the configs of its stage adapt-1" in failure(capsys, *command)
 
 
 def test_changed_data_is_refused(tmp_path, capsys):
