@@ -131,7 +131,7 @@ class TranslatorPlanner(Planner):
 
 def _middle_slice(case: Case, geometry: Geometry, hounsfield: bool) -> np.ndarray:
     scan = read_image(case.image)
-    volume = nib.orientations.apply_orientation(scan.voxels, geometry.turn(scan.affine))
+    volume = nib.orientations.apply_orientation(scan.volume, geometry.turn(scan.affine))
     scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.dimensions == 2, hounsfield)
     return np.array(scaled[len(volume) // 2])
 

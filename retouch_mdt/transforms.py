@@ -161,7 +161,7 @@ class RestoreTranslationsd(Transform):
             return np.asarray(nib.orientations.apply_orientation(stored_values(volume, scale), back))
 
         scans = {
-            target: Scan(restored(volume, self._scale(target, meta)), affine)
+            target: Scan.of_volume(restored(volume, self._scale(target, meta)), affine)
             for target, volume in zip(data["targets"], volumes, strict=True)
         }
         shown = restored(volumes[0], {"black": 0, "white": 255, "stored_as": "uint8"}).copy(order="K")

@@ -14,7 +14,8 @@ from monai.transforms import Compose, SaveImaged
 from scanbridge.data.layouts import DataArgument
 from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
 from scanbridge.files import PathLike, read_json
-from scanbridge.inference.memory import as_scan, like
+from scanbridge.inference.memory import as_source, like
+from scanbridge.io.reading import Source
 from scanbridge.io.scan import Scan
 from scanbridge.metrics.volumes import volumes_of
 from scanbridge.planning.plan import Plan
@@ -60,11 +61,11 @@ class Model:
         return {label.name: label.value for label in self.plan.labels}
 
     def segment(self, image: Any, domain: str | None = None, affine: Any = None) -> Segmentation:
-        """One scan: a path, a nibabel or SimpleITK image, a `MetaTensor`, or an array with its `affine`."""
+        """One scan: a path, a nibabel or SimpleITK image, a `MetaTensor`, an array, or a list with one per channel."""
         if self.plan.is_translator:
             raise UserError("This model is a translator. Call translate.")
-        item = self.predict(as_scan(image, affine), domain=domain)
-        channels = Scan(item["pred"].numpy()[0], item["pred"].affine.numpy(), None, item["image"].meta["is_picture"])
+        item = self.predict(as_source(image, affine), domain=domain)
+        channels = Scan(item["pred"].numpy(), item["pred"].affine.numpy(), None, item["image"].meta["is_picture"])
         mask = like(replace(channels, voxels=self.plan.label_values[channels.voxels]), image)
         volumes = volumes_of(channels, self.plan)
         return Segmentation(mask, self.labels, item["domain"], item["confidence"], item["unfamiliar"], volumes)
@@ -73,7 +74,7 @@ class Model:
         """One scan in the look of `to`, which may be left out where there is only one other."""
         if not self.plan.is_translator:
             raise UserError("This model is a segmenter. Call segment.")
-        item = self.predict(as_scan(image, affine), domain=domain, to=to)
+        item = self.predict(as_source(image, affine), domain=domain, to=to)
         first, *others = item["translations"].values()
         if others:
             raise UserError(f"The model translates to {', '.join(item['targets'])}. Choose one as `to`.")
@@ -103,7 +104,7 @@ class Model:
             known.check_value(key, value)
         Workflow(self.plan.bundle, configs, ids, **values).run()
 
-    def predict(self, image: Path | Scan, **choices: Any) -> dict[str, Any]:
+    def predict(self, image: Source | Sequence[Source], **choices: Any) -> dict[str, Any]:
         """The item that `inference.json` makes of a scan, with nothing saved."""
         preprocessing, evaluator, postprocessing = self._steps
         with unwrapped(), fitting_in_memory("The scan", FOR_A_SCAN):

@@ -154,8 +154,8 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
         findings.problems.append(str(error))
     if image is not None:
         orientation = "".join(nib.aff2axcodes(image.affine))
-        size = ScanSize(image.voxels.shape, image.spacing, image.is_picture)
-        hounsfield = is_hounsfield(image.voxels, image.modality)
+        size = ScanSize(image.shape, image.spacing, image.is_picture)
+        hounsfield = is_hounsfield(image.volume, image.modality)
         findings.seen[case] = Seen(size, orientation, hounsfield, voxel_digest(image), values)
         findings.warnings += [f"{case.image}: {image.warning}"] * bool(image.warning)
     return findings
@@ -163,7 +163,7 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
 
 def voxel_digest(image: Scan) -> str:
     """A hash that is the same in any format and axis order."""
-    upright = nib.orientations.apply_orientation(image.voxels, nib.io_orientation(image.affine))
+    upright = nib.orientations.apply_orientation(image.volume, nib.io_orientation(image.affine))
     digest = hashlib.sha256(str(upright.shape).encode())
     for plane in upright.T:
         digest.update(plane.tobytes())

@@ -14,41 +14,67 @@ from monai.data import MetaTensor
 
 from scanbridge.errors import UserError
 from scanbridge.io.formats import NIFTI, is_picture, suffix_of
-from scanbridge.io.nifti import from_nifti, nifti_header
-from scanbridge.io.scan import IN_MEMORY, Scan, as_volume, checked, from_itk, modality_code
-from scanbridge.io.writing import nifti_like
+from scanbridge.io.nifti import from_nifti, nifti_header, nifti_like
+from scanbridge.io.pictures import from_pixels
+from scanbridge.io.reading import Source
+from scanbridge.io.scan import COLOURS, IN_MEMORY, Scan, channels_first, checked, from_itk, modality_code
+
+MOST_CHANNELS = 16  # A tensor's first axis is one of space if it is longer.
 
 
-def as_scan(image: Any, affine: Any = None) -> Scan | Path:
-    """What `LoadScand` takes. An array is a volume with its `affine`, or without one a picture in rows and columns."""
+def as_source(image: Any, affine: Any = None) -> Source | list[Source]:
+    """What `LoadScand` takes. A list has an image for each channel."""
+    if not isinstance(image, list | tuple):
+        return _as_scan(image, affine)
+    if not image:
+        raise UserError("The list of images is empty. Give one for each channel.")
+    return [_as_scan(channel, affine) for channel in image]
+
+
+def _as_scan(image: Any, affine: Any) -> Source:
+    """An array is a volume with its `affine`, or without one a picture in rows, columns and any colours."""
     if isinstance(image, str | os.PathLike):
         return Path(image).expanduser()
     if isinstance(image, nib.Nifti1Image):
         return checked(from_nifti(image, IN_MEMORY), IN_MEMORY)
     if isinstance(image, sitk.Image):
         return checked(from_itk(image, IN_MEMORY), IN_MEMORY)
-    modality = None
     if isinstance(image, MetaTensor):
-        modality = modality_code(str(image.meta.get("modality") or image.meta.get("0008|0060")))
-        image, affine = image[0] if _has_channel(image) else image, image.affine
+        return checked(_from_tensor(image), IN_MEMORY)
     voxels = np.asarray(image.detach().cpu() if isinstance(image, torch.Tensor) else image)
-    if voxels.ndim == 2 and affine is None:
-        return Scan(as_volume(voxels.T, IN_MEMORY), np.eye(4), is_picture=True)
+    if affine is None and voxels.ndim == 2:
+        return Scan(channels_first(voxels.T, IN_MEMORY), np.eye(4), is_picture=True)
+    if affine is None and voxels.shape[2:] in ((3,), (4,)):
+        return from_pixels(voxels[..., :3])
     if np.shape(affine) != (4, 4):
         raise UserError(
             "An array does not say how large its voxels are, nor where left and right lie. "
             "Give its 4 × 4 affine to RAS millimetres, or a path, or a nibabel, SimpleITK or MONAI image."
         )
-    return checked(Scan(as_volume(voxels, IN_MEMORY), np.array(affine, dtype=float), modality=modality), IN_MEMORY)
+    return checked(Scan(channels_first(voxels, IN_MEMORY), np.array(affine, dtype=float)), IN_MEMORY)
 
 
-def _has_channel(image: MetaTensor) -> bool:
-    return image.ndim == 4 and image.shape[0] == 1
+def _from_tensor(image: MetaTensor) -> Scan:
+    voxels = np.asarray(image.detach().cpu())
+    names = COLOURS if _has_channels(image) and image.ndim == len(image) == 3 else ()
+    voxels = voxels.reshape((*voxels.shape, 1)[:4]) if _has_channels(image) else channels_first(voxels, IN_MEMORY)
+    modality = modality_code(str(image.meta.get("modality") or image.meta.get("0008|0060")))
+    return Scan(voxels, np.array(image.affine, dtype=float), modality=modality, channels=names)
+
+
+def _has_channels(image: MetaTensor) -> bool:
+    """Whether its first axis holds channels. `LoadImage` alone leaves a file's further axis last."""
+    loaded = tuple(np.ravel(image.meta.get("spatial_shape", ())))
+    if image.ndim == 4:
+        return len(image) == 1 or (len(image) <= MOST_CHANNELS and loaded != image.shape[:3])
+    return image.ndim == 3 and loaded == image.shape[1:]
 
 
 def like(scan: Scan, image: Any) -> Any:
     """A result as the kind of object that its input was. A path gives a nibabel image, or a picture's array."""
-    voxels = scan.voxels
+    voxels = scan.volume
+    if isinstance(image, list | tuple):
+        return like(scan, image[0])
     if isinstance(image, str | os.PathLike):
         path = Path(image).expanduser()
         if suffix_of(path) in NIFTI:
@@ -62,5 +88,7 @@ def like(scan: Scan, image: Any) -> Any:
         return itk
     if isinstance(image, MetaTensor):
         values = voxels.astype(np.int32) if voxels.dtype == np.uint16 else voxels  # PyTorch barely knows uint16
-        return MetaTensor(values.reshape(image.shape), affine=image.affine.clone())
+        return MetaTensor(
+            values.reshape((1, *image.shape[1:]) if _has_channels(image) else image.shape), affine=image.affine.clone()
+        )
     return voxels[..., 0].T if scan.is_picture else voxels.reshape(np.shape(image))

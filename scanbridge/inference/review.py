@@ -42,17 +42,17 @@ class ReviewFiles:
         if not isinstance(item, dict):
             return
         case, source = item["case"], Path(item["image"].meta["filename_or_obj"])
-        mask = Scan(item["pred"].as_tensor()[0].numpy(), item["pred"].affine.numpy())
+        mask = Scan(item["pred"].as_tensor().numpy(), item["pred"].affine.numpy())
         if self.previews:
             self._write_preview(case, source, item["scan"], mask, item["domain"])
         if self.uncertainty:
             voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
             with recorded(self.folder.path, self.folder.uncertainty_path(case, source)) as scratch:
-                write_like(Scan(voxels, mask.affine), source, scratch)
+                write_like(Scan.of_volume(voxels, mask.affine), source, scratch)
 
     def _write_preview(self, case: str, source: Path, scan: Scan, mask: Scan, domain: str) -> None:
         geometry = self.plan.geometry
         image, channels = (pictures.in_slices(each, geometry) for each in (scan, mask))
         to_scale = not self.plan.oct or is_picture(source)
         with recorded(self.folder.path, self.folder.preview_path(case)) as scratch:
-            pictures.preview(image, self.plan.domain(domain), channels.voxels, to_scale).save(scratch)
+            pictures.preview(image, self.plan.domain(domain), channels.volume, to_scale).save(scratch)

@@ -14,7 +14,7 @@ from scanbridge.io.dicom_headers import Header, frame_count, modality_of, number
 from scanbridge.io.dicom_pixels import Frame, intensities, read_frames
 from scanbridge.io.dicom_series import ROUNDING, Series, find_series, frames_in
 from scanbridge.io.formats import dicom_files, is_dicom, some_names
-from scanbridge.io.scan import LPS_TO_RAS, OCT, Scan, check_size, unoriented, unsized, with_warning
+from scanbridge.io.scan import LPS_TO_RAS, OCT, Content, Scan, check_size, unoriented, unsized, with_warning
 from scanbridge.io.stacks import regular_volume, several_at_one_place
 
 SAME_PLACE = 1e-3  # millimetres
@@ -31,7 +31,7 @@ def patient_id(path: Path) -> str | None:
         return str(header.get("PatientID") or "").strip() or None
 
 
-def read_dicom(path: Path) -> Scan:
+def read_dicom(path: Path, content: Content) -> Scan:
     series, left_out = find_series(path)
     headers = list(series.values())
     check_size((headers[0].Columns, headers[0].Rows, frames_in(series)), path)
@@ -151,4 +151,4 @@ def _first_position(header: Header) -> np.ndarray:
 def _evenly_spaced(frames: list[Frame], axes: np.ndarray, step: float | None, path: Path) -> Scan:
     affine = np.eye(4)
     affine[:3] = np.column_stack([axes, _normal(axes) * (step or 1), _first_position(frames[0].header)])
-    return unsized(Scan(intensities(frames, path), affine), () if step else (2,))
+    return unsized(Scan.of_volume(intensities(frames, path), affine), () if step else (2,))

@@ -78,7 +78,10 @@ def _bytes_after_header(file: Path) -> int:
 
 
 def _decoded(file: Path, named: Path) -> np.ndarray:
-    return from_itk(sitk.ReadImage(str(file), imageIO="GDCMImageIO"), named).voxels
+    scan = from_itk(sitk.ReadImage(str(file), imageIO="GDCMImageIO"), named)
+    if len(scan.voxels) > 1:
+        raise UserError(f"{named}: holds several values a voxel. Save one grey volume, or colour pictures as PNG.")
+    return scan.volume
 
 
 def _decoded_without_scale(file: Path) -> np.ndarray:

@@ -85,7 +85,7 @@ def value_range(voxels: np.ndarray) -> str:
 
 def in_hounsfield_units(scan: Scan) -> Scan:
     """A CT that was stored with an offset, without it. Any other scan comes back as it is."""
-    offset = 0 if scan.is_picture else stored_offset(scan.voxels, scan.modality)
+    offset = 0 if scan.is_picture else stored_offset(scan.volume, scan.modality)
     if not offset:
         return scan
     return replace(scan, voxels=scan.voxels - np.float32(offset), stored_as=np.dtype(np.float32))

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from scanbridge.io.formats import DETACHED, files_of, suffix_of
-from scanbridge.io.itk_headers import header_fields, is_nrrd, missing_kinds
-from scanbridge.io.scan import BEST_COMPRESSION, check_size
+from scanbridge.io.formats import DETACHED, files_of, is_dicom, stem_of, suffix_of
+from scanbridge.io.itk_headers import as_declared, header_fields, is_nrrd, missing_kinds
+from scanbridge.io.scan import BEST_COMPRESSION, LPS_TO_RAS, Content, Scan, check_size, checked, from_itk, time_points
 
 # Named, since ITK's own choice knows lower-case endings only.
 IO = {".mha": "MetaImageIO", ".mhd": "MetaImageIO"} | dict.fromkeys((".nrrd", ".nhdr", ".seg.nrrd"), "NrrdImageIO")
+SEQUENCE_FIELD = re.compile(r"axis \d index")  # by which 3D Slicer marks a list as time points
 
 
 @contextmanager
@@ -65,3 +67,43 @@ def read_itk(path: Path) -> sitk.Image:
         if not is_list and math.prod(shape) > BEST_COMPRESSION * sum(file.stat().st_size for file in files):
             raise EOFError("its voxels are missing")
         return reader.Execute()
+
+
+def read_itk_scan(path: Path, content: Content) -> Scan:
+    image = read_itk(path)
+    scan = from_itk(image, path, content.channels)
+    if len(scan.voxels) > content.channels and any(map(SEQUENCE_FIELD.match, image.GetMetaDataKeys())):
+        raise time_points(len(scan.voxels), path)
+    return as_declared(checked(scan, path), path)
+
+
+def voxel_file(header: Path) -> Path:
+    """Where a detached header's voxels go. Both formats would read a `%` in that name as a pattern for many files."""
+    return header.with_name(stem_of(header).replace("%", "％") + ".raw")
+
+
+def write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
+    original = None
+    with suppress(RuntimeError):  # ITK reads neither NIfTI-2 nor a sheared sform
+        original = None if is_dicom(like) else itk_header(like)
+    if original is None or math.prod(original.GetSize()) != scan.volume.size:  # its last axis may be channels
+        image, axes = sitk.GetImageFromArray(scan.volume.T), (LPS_TO_RAS @ scan.affine)[:3]
+        geometry = scan.spacing.tolist(), axes[:, 3].tolist(), (axes[:, :3] / scan.spacing).ravel().tolist()
+    else:
+        image = sitk.GetImageFromArray(scan.volume.reshape(original.GetSize()).T, isVector=False)
+        geometry = original.GetSpacing(), original.GetOrigin(), original.GetDirection()
+    image.SetSpacing(geometry[0])
+    image.SetOrigin(geometry[1])
+    image.SetDirection(geometry[2])
+    for key, value in fields.items():
+        image.SetMetaData(key, value)
+    detached = suffix_of(path) in DETACHED
+    named = voxel_file(path).with_suffix(path.suffix) if detached else path  # ITK names the voxels after the header
+    try:
+        sitk.WriteImage(image, str(named), useCompression=not detached)
+        named.rename(path)
+        whole = sitk.Hash(read_itk(path)) == sitk.Hash(image)
+    except (RuntimeError, EOFError):
+        whole = False
+    if not whole:  # on a full disk, ITK may cut a file short and say nothing
+        raise OSError(errno.EIO, "it was cut short")

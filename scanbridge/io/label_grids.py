@@ -31,22 +31,20 @@ def on_grid_of(image: Scan, label: Scan, path: Path) -> Scan:
             voxels = _fitted(Scan(image.voxels, of_image), Scan(label.voxels, of_label), path)
             break
     voxels = _fitted(image, label, path) if voxels is None else voxels
-    return replace(label, voxels=voxels, affine=image.affine, other_affines=image.other_affines)
+    return replace(label, voxels=voxels[None], affine=image.affine, other_affines=image.other_affines)
 
 
 def _fitted(image: Scan, label: Scan, path: Path) -> np.ndarray:
     """Labelling tools may store the same grid in another axis order."""
     turn = nib.orientations.ornt_transform(nib.io_orientation(label.affine), nib.io_orientation(image.affine))
-    voxels = nib.orientations.apply_orientation(label.voxels, turn)
-    affine = label.affine @ nib.orientations.inv_ornt_aff(turn, label.voxels.shape)
-    label = Scan(voxels, affine)
+    voxels = nib.orientations.apply_orientation(label.volume, turn)
+    affine = label.affine @ nib.orientations.inv_ornt_aff(turn, label.shape)
+    label = Scan.of_volume(voxels, affine)
     label = uncropped(label, image) if suffix_of(path) == SEGMENTS else label
     label = straightened(label, path) if is_sheared(label) and not is_sheared(image) else label
-    voxels, affine = label.voxels, label.affine
-    if voxels.shape != image.voxels.shape:
-        raise UserError(
-            f"{path}: has {voxels.shape} voxels, and its image {image.voxels.shape}. Save both on the same grid."
-        )
+    voxels, affine = label.volume, label.affine
+    if voxels.shape != image.shape:
+        raise UserError(f"{path}: has {voxels.shape} voxels, and its image {image.shape}. Save both on the same grid.")
     corners = np.vstack([np.zeros(3), np.diag(voxels.shape)])
     drift = np.abs(nib.affines.apply_affine(np.linalg.inv(image.affine) @ affine, corners) - corners).max()
     if drift > MOST_DRIFT:

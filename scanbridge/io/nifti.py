@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,13 +12,28 @@ import nibabel as nib
 import numpy as np
 
 from scanbridge.errors import UserError
-from scanbridge.io.scan import BEST_COMPRESSION, LPS_TO_RAS, Scan, as_volume, check_size, require_one_volume, unsized
+from scanbridge.io.formats import NIFTI, is_dicom, suffix_of
+from scanbridge.io.itk_files import write_itk
+from scanbridge.io.scan import (
+    BEST_COMPRESSION,
+    LPS_TO_RAS,
+    Content,
+    Scan,
+    channels_first,
+    check_size,
+    require_no_time_points,
+    unsized,
+)
 from scanbridge.io.values import unwrapped
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and micrometres
 GZIP = b"\x1f\x8b"
 OTHER_FORMATS = {b"NRRD": ".nrrd", b"ObjectType": ".mha", b"PK\x03\x04": ".zip", b"BZh": ".bz2", GZIP: ".gz"}
 BROKEN_QFORM = (ValueError, nib.spatialimages.HeaderDataError)
+NIFTI_GEOMETRY = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
 
 
 def _is_gzip(path: Path) -> bool:
@@ -48,19 +63,19 @@ def nifti_header(path: Path) -> nib.Nifti1Image:
         return image
 
 
-def read_nifti(path: Path, is_label: bool = False) -> Scan:
+def read_nifti(path: Path, content: Content) -> Scan:
     with _opened(path) as (image, stored):
-        require_one_volume(image.shape, path)
+        require_no_time_points(image.shape, path, content.channels)
         check_size(image.shape, path)
         most = path.stat().st_size * (BEST_COMPRESSION if _is_gzip(path) else 1)
         if math.prod(image.shape) * image.get_data_dtype().itemsize > most:
             raise EOFError("its voxels are missing")
         proxy = image.dataobj
         assert isinstance(proxy, nib.arrayproxy.ArrayProxy)
-        voxels = as_volume(np.asarray(proxy.get_unscaled()), path)
+        voxels = channels_first(np.asarray(proxy.get_unscaled()), path, content.channels)
     if (proxy.slope, proxy.inter) != (1, 0):
         # Once they are scaled, nothing tells where the stored numbers wrapped around.
-        voxels = voxels if is_label else unwrapped(voxels, path)
+        voxels = voxels if content.is_label or len(voxels) > 1 else unwrapped(voxels[0], path)[None]
         voxels = nib.volumeutils.apply_read_scaling(voxels, np.float64(proxy.slope), np.float64(proxy.inter))
     scan = _placed(voxels, image)
     # nibabel makes a size of 0 into 1 mm.
@@ -68,7 +83,7 @@ def read_nifti(path: Path, is_label: bool = False) -> Scan:
 
 
 def from_nifti(image: nib.Nifti1Image, path: Path) -> Scan:
-    return _placed(as_volume(np.asarray(image.dataobj), path), image)
+    return _placed(channels_first(np.asarray(image.dataobj), path), image)
 
 
 def _placed(voxels: np.ndarray, image: nib.Nifti1Image) -> Scan:
@@ -107,3 +122,23 @@ def _orientation_warning(header: nib.Nifti1Header) -> str | None:
             if sform != qform:
                 return f"its qform ({qform}) contradicts its sform ({sform}), which is used. Check left and right."
     return None
+
+
+def nifti_like(voxels: np.ndarray, original: nib.Nifti1Image) -> nib.Nifti1Image:
+    image = type(original)(voxels.reshape(original.shape[:3]), None, dtype=voxels.dtype)
+    # Field by field, so that a viewer places mask and scan alike even when the header contradicts itself.
+    for field in NIFTI_GEOMETRY:
+        image.header[field] = original.header[field]
+    return type(original)(image.dataobj, original.affine, image.header)
+
+
+def write_nifti(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
+    if is_dicom(like):
+        image = nib.Nifti1Image(scan.volume, scan.affine, dtype=scan.voxels.dtype)
+        image.set_qform(scan.affine, "scanner")
+        image.header.set_xyzt_units("mm")
+        nib.save(image, path)
+    elif suffix_of(like) in NIFTI:
+        nib.save(nifti_like(scan.volume, nifti_header(like)), path)
+    else:
+        write_itk(scan, like, path, fields)

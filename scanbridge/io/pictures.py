@@ -1,8 +1,10 @@
-"""PNG, TIFF, BMP and JPEG as one grey slice, turned as viewers show it."""
+"""PNG, TIFF, BMP and JPEG as one slice in grey or colour, turned as viewers show it."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +13,19 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from scanbridge.errors import UserError
-from scanbridge.io.scan import Scan
+from scanbridge.io.channels import as_grey
+from scanbridge.io.scan import COLOURS, Content, Scan
 
 MOST_PIXELS = 2**26  # 8192 × 8192
-LUMA = (0.299, 0.587, 0.114)  # Pillow's weights of red, green and blue
+# A grey picture that is stored in colour has JPEG's noise between its bands, and may have a coloured icon.
+COLOUR_NOISE = 1 / 32  # of the brightest value
+MOST_ICON = 0.02  # of the pixels
 FEW_VALUES = 16  # A drawing has no more than these. A photograph or a soft brush has.
 PNG_KIND = slice(24, 26)  # the bytes that give its bit depth and colour type
 DEEP_GREY_AND_ALPHA = bytes([16, 4])
 
 
-def read_picture(path: Path, is_label: bool) -> Scan:
+def read_picture(path: Path, content: Content) -> Scan:
     too_large = UserError(f"{path}: claims more than the limit of {MOST_PIXELS:,} pixels. Crop or shrink it.")
     # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
     with path.open("rb") as stream:
@@ -32,10 +37,26 @@ def read_picture(path: Path, is_label: bool) -> Scan:
             raise too_large
         if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":  # a camera's JPEG with its own preview
             raise UserError(f"{path}: holds several pictures. Save them one a file, or as a NIfTI volume.")
-        bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, is_label)
+        bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, content.is_label)
     colours, alpha = (bands[..., :-1], bands[..., -1]) if bands.shape[2] in (2, 4) else (bands, None)
-    values = _label_values(colours, alpha, path) if is_label else _grey(colours)
-    return Scan(np.array(values).T[..., None], np.eye(4), is_picture=True)
+    if content.is_label:
+        return Scan.of_volume(np.array(_label_values(colours, alpha, path)).T[..., None], np.eye(4), is_picture=True)
+    return from_pixels(colours)
+
+
+def from_pixels(pixels: np.ndarray) -> Scan:
+    """`pixels` is indexed row, column, band: grey, or red, green and blue."""
+    scan = Scan(np.array(pixels).T[..., None], np.eye(4), is_picture=True)
+    if pixels.shape[2] == 1:
+        return scan
+    some = pixels[:: 1 + len(pixels) // 256, :: 1 + len(pixels) // 256].astype(np.float32)
+    is_grey = np.mean(np.ptp(some, axis=2) > COLOUR_NOISE * some.max()) <= MOST_ICON
+    scan = replace(scan, channels=COLOURS)
+    return as_grey(scan) if is_grey else scan
+
+
+def write_picture(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
+    Image.fromarray(np.ascontiguousarray(scan.volume[..., 0].T)).save(path)
 
 
 def _bands(file: Image.Image, is_label: bool) -> np.ndarray:
@@ -82,14 +103,6 @@ def _deep_bands(file: Image.Image, path: Path) -> np.ndarray:
         return np.asarray(ImageOps.exif_transpose(picture))
 
     return np.dstack([upright(band) for band in np.moveaxis(bands, -1, 0)])
-
-
-def _grey(colours: np.ndarray) -> np.ndarray:
-    if colours.shape[2] == 1:
-        return colours[..., 0]
-    if colours.dtype == np.uint8:
-        return np.asarray(Image.fromarray(np.ascontiguousarray(colours)).convert("L"))
-    return np.asarray(np.rint(colours @ LUMA).astype(colours.dtype))
 
 
 def _label_values(colours: np.ndarray, alpha: np.ndarray | None, path: Path) -> np.ndarray:

@@ -1,8 +1,9 @@
-"""One reader for every format: voxels indexed (x, y, z), and their affine to RAS millimetres."""
+"""One reader for every format: voxels indexed (channel, x, y, z), and their affine to RAS millimetres."""
 
 from __future__ import annotations
 
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +12,17 @@ import nibabel as nib
 import numpy as np
 
 from scanbridge.errors import UserError, reading
-from scanbridge.io.dicom import read_dicom
-from scanbridge.io.formats import NIFTI, SEGMENTS, SUFFIXES, is_dicom, is_picture, suffix_of
+from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice, in_words, names_of
+from scanbridge.io.format_table import format_of
+from scanbridge.io.formats import NIFTI, suffix_of
 from scanbridge.io.hounsfield import in_hounsfield_units
-from scanbridge.io.itk_files import read_itk
-from scanbridge.io.itk_headers import as_declared
 from scanbridge.io.label_grids import on_grid_of
-from scanbridge.io.nifti import nifti_header, placements, read_nifti
-from scanbridge.io.pictures import read_picture
-from scanbridge.io.scan import IN_MEMORY, Scan, checked, from_itk
-from scanbridge.io.segments import read_segments
+from scanbridge.io.nifti import nifti_header, placements
+from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, checked
 from scanbridge.io.values import unwrapped, without_missing
+from scanbridge.wording import times
+
+Source = Path | Scan
 
 MOST_LABEL_VALUE = 65535
 # Into how many steps a writer divides the range of float labels, to store them as integers with a scale.
@@ -39,40 +40,88 @@ DAMAGE = (
 )
 
 
-def read_scan(path: Path, is_label: bool = False) -> Scan:
+def read_scan(path: Path, is_label: bool = False, channels: int = 1) -> Scan:
     """Read a scan file, or a DICOM series by its folder or a file. A picture is one slice, with a spacing of 1."""
     if not path.exists():
         raise UserError(f"{path}: no such file or folder. Check the path.")
     with reading(path, DAMAGE):
-        if is_dicom(path):
-            scan = read_dicom(path)
-        elif is_picture(path):
-            scan = read_picture(path, is_label)
-        elif suffix_of(path) in NIFTI:
-            scan = read_nifti(path, is_label)
-        elif suffix_of(path) == SEGMENTS:
-            scan = read_segments(path)
-        elif suffix_of(path):
-            scan = as_declared(checked(from_itk(read_itk(path), path), path), path)
-        else:
-            raise UserError(f"{path}: not a scan. Give a DICOM series or one of {', '.join(SUFFIXES)}.")
-    return checked(scan, path)
+        return checked(format_of(path).read(path, Content(is_label, channels)), path)
 
 
-def read_image(source: Path | Scan) -> Scan:
-    """Read intensities as float32. Voxels without a value become the darkest, like air."""
-    scan, path = (source, IN_MEMORY) if isinstance(source, Scan) else (read_scan(source), source)
-    stored = without_missing(scan.voxels)
-    stored = stored if scan.is_picture else unwrapped(stored, path)
-    voxels = stored.astype(np.float32, copy=False)
-    if voxels.min() == voxels.max():
-        raise UserError(f"{path}: every voxel has the same value. Export the scan again, or remove it.")
-    return in_hounsfield_units(replace(scan, voxels=voxels, stored_as=stored.dtype))
+def read_image(
+    source: Source | Sequence[Source], names: Sequence[str] = (), choice: ChannelChoice | None = ONE_CHANNEL
+) -> Scan:
+    """Read intensities as float32. Voxels without a value become the darkest, like air.
+
+    Args:
+        source: one scan, or one for each channel.
+        names: of its channels, where its folder declares several.
+        choice: the channels to keep. None keeps all.
+    """
+    first, *others = [source] if isinstance(source, Path | Scan) else source
+    path = _path_of(first)
+    if others:
+        scan = read_image(first)
+        scan = _joined([scan, *(_aligned(read_image(other), scan, _path_of(other), path) for other in others)])
+    else:
+        scan = first if isinstance(first, Scan) else read_scan(first, channels=len(names) or 1)
+    if names and not scan.channels:
+        if len(names) != len(scan.voxels):
+            raise UserError(
+                f"{path}: has {in_words(names_of(scan))}, and its dataset.json names {in_words(names)}. "
+                "Add the missing ones, as in case_0000 and case_0001, or correct that file."
+            )
+        scan = replace(scan, channels=tuple(names))
+    scan = choice.pick(scan, path) if choice else scan
+    return scan if others else _intensities(scan, path)
+
+
+def _path_of(source: Source) -> Path:
+    return IN_MEMORY if isinstance(source, Scan) else source
+
+
+def _aligned(channel: Scan, first: Scan, path: Path, first_path: Path) -> Scan:
+    try:
+        return on_grid_of(first, channel, path)
+    except UserError as error:
+        cause = "lies elsewhere than" if channel.shape == first.shape else f"has {times(channel.shape)} voxels, unlike"
+        raise UserError(
+            f"{path}: {cause} its case's first channel, {first_path.name}. Register and resample it to that grid."
+        ) from error
+
+
+def _joined(channels: Sequence[Scan]) -> Scan:
+    """Scans of one channel each, on one grid, as one."""
+    first, modalities = channels[0], {channel.modality for channel in channels}
+    return replace(
+        first,
+        voxels=np.concatenate([channel.voxels for channel in channels]),
+        stored_as=np.result_type(*(channel.stored_as for channel in channels)),
+        warning=next(filter(None, (channel.warning for channel in channels)), None),
+        modality=first.modality if len(modalities) == 1 else None,
+        channels=(),
+    )
+
+
+def _intensities(scan: Scan, path: Path) -> Scan:
+    channels = []
+    for volume in scan.voxels:
+        stored = without_missing(volume)
+        stored = stored if scan.is_picture else unwrapped(stored, path)
+        channels.append(replace(scan, voxels=stored.astype(np.float32, copy=False)[None], stored_as=stored.dtype))
+    is_flat = [channel.voxels.min() == channel.voxels.max() for channel in channels]
+    if all(is_flat) or (any(is_flat) and scan.channels != COLOURS):  # a stain may well have no blue
+        which = f" of its channel {names_of(scan)[is_flat.index(True)]}" * (not all(is_flat))
+        raise UserError(f"{path}: every voxel{which} has the same value. Export the scan again, or remove it.")
+    channels = [in_hounsfield_units(channel) for channel in channels]
+    return channels[0] if len(channels) == 1 else replace(_joined(channels), channels=scan.channels)
 
 
 def read_label(path: Path, image: Scan | None = None) -> Scan:
     """Read whole label values. With `image`, they come back on its grid, which must be the same in space."""
     scan = read_scan(path, is_label=True)
+    if len(scan.voxels) > 1:
+        raise UserError(f"{path}: holds several values a voxel, so it is no label map. Save one value for each.")
     voxels = _whole_numbers(scan.voxels, path) if scan.voxels.dtype.kind == "f" else scan.voxels
     if not 0 <= voxels.min() <= voxels.max() <= MOST_LABEL_VALUE:
         raise UserError(f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. Check the file.")
@@ -80,12 +129,12 @@ def read_label(path: Path, image: Scan | None = None) -> Scan:
     return label if image is None else on_grid_of(image, label, path)
 
 
-def read_mask(path: Path, image: Path) -> Scan:
+def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:
     """Read a mask of `image` so that it pairs with that image's label, whichever of its placements each follows."""
     is_ambiguous = False
     with suppress(UserError, *DAMAGE):  # scoring needs no image
         is_ambiguous = suffix_of(image) in NIFTI and len(placements(nifti_header(image))) > 1
-    return read_label(path, read_scan(image) if is_ambiguous else None)
+    return read_label(path, read_scan(image, channels=channels) if is_ambiguous else None)
 
 
 def _whole_numbers(voxels: np.ndarray, path: Path) -> np.ndarray:

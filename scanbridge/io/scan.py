@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -20,14 +21,26 @@ MOST_VOXELS = 2**30  # 512 × 512 × 4096
 BEST_COMPRESSION = 1032  # of gzip and zlib
 OCT = "OPT"  # DICOM's code for ophthalmic tomography
 OCT_FINER_THAN = 0.02  # millimetres. No CT or MR of a patient comes near.
+GREY, COLOURS = "grey", ("red", "green", "blue")  # names of channels
 MODALITIES = {code: code for code in ("CT", "MR", "PT", "NM", "US", OCT)}
 MODALITIES |= {"MRI": "MR", "DWMRI": "MR", "PET": "PT", "OCT": OCT}
 MODALITY_FIELD = re.compile(r"(.*[._])?modality|.*0008[|_,]?0060", re.IGNORECASE)  # as converters name it
 
 
+class Content(NamedTuple):
+    """What a reader is told about a file.
+
+    Attributes:
+        channels: how many its folder's `dataset.json` names. Only then is a plain fourth axis more than time points.
+    """
+
+    is_label: bool = False
+    channels: int = 1
+
+
 @dataclass(frozen=True)
 class Scan:
-    """Voxels indexed (x, y, z), and their affine to RAS millimetres.
+    """Voxels indexed (channel, x, y, z), and their affine to RAS millimetres.
 
     Attributes:
         stored_as: the file's data type, where `voxels` has been converted from it.
@@ -35,6 +48,7 @@ class Scan:
         modality: what the file declares, as DICOM's code: `CT`, `MR`, `OPT` for OCT, and so on.
         has_size: false where the file gives no voxel size, so that `affine` has a 1 in its place.
         other_affines: where other programs may put it, as ITK does when it prefers a qform to our sform.
+        channels: their names, where anything gives them. A colour picture without any colour has `GREY` alone.
     """
 
     voxels: np.ndarray
@@ -45,6 +59,27 @@ class Scan:
     modality: str | None = None
     has_size: bool = True
     other_affines: tuple[np.ndarray, ...] = ()
+    channels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.voxels.ndim != 4:
+            raise ValueError(f"A scan's voxels are (channel, x, y, z), not {self.voxels.shape}. See Scan.of_volume.")
+
+    @classmethod
+    def of_volume(cls, volume: np.ndarray, affine: np.ndarray, **facts: Any) -> Scan:
+        """A scan of one channel."""
+        return cls(volume[None], affine, **facts)
+
+    @property
+    def volume(self) -> np.ndarray:
+        """The only channel, as of a mask."""
+        (volume,) = self.voxels
+        return np.asarray(volume)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Along x, y and z."""
+        return tuple(self.voxels.shape[1:])
 
     @property
     def spacing(self) -> np.ndarray:
@@ -64,7 +99,7 @@ def with_warning(scan: Scan, warning: str | None) -> Scan:
 def unsized(scan: Scan, axes: Iterable[int]) -> Scan:
     """Note the axes along which the file gives no voxel size. Segmenting needs no thickness of a single slice."""
     axes = list(axes)
-    if any(scan.voxels.shape[axis] > 1 for axis in axes):
+    if any(scan.shape[axis] > 1 for axis in axes):
         along = ", ".join("xyz"[axis] for axis in axes)
         warning = f"gives no voxel size along {along}, so no length or volume is known. Save it with its voxel size."
         return with_warning(replace(scan, has_size=False), warning)
@@ -99,23 +134,32 @@ def checked(scan: Scan, path: Path) -> Scan:
     return scan
 
 
-def require_one_volume(shape: Sequence[int], path: Path) -> None:
-    if (volumes := math.prod(shape[3:])) > 1:
-        raise UserError(f"{path}: holds {volumes} time points or channels. Save the one to segment as a 3D file.")
+def require_no_time_points(shape: Sequence[int], path: Path, channels: int = 1) -> None:
+    """The fourth axis is time, unless it is as long as the declared `channels`. A fifth holds a voxel's values."""
+    if len(shape) > 3 and shape[3] > 1 and (shape[3] != channels or math.prod(shape[4:]) > 1):
+        raise time_points(shape[3], path)
 
 
-def as_volume(voxels: np.ndarray, path: Path) -> np.ndarray:
+def time_points(count: int, path: Path) -> UserError:
+    return UserError(
+        f"{path}: holds {count} time points. Save the one to segment as a 3D file. "
+        'If they are channels, name them as "channel_names" in its folder\'s dataset.json.'
+    )
+
+
+def channels_first(voxels: np.ndarray, path: Path, channels: int = 1) -> np.ndarray:
+    """From NIfTI's axes x, y, z, time and values, of which the last ones may be absent, to those of a `Scan`."""
     if voxels.dtype.kind not in "biuf":
         raise UserError(f"{path}: holds colour or complex voxels. Save one grey volume.")
-    require_one_volume(voxels.shape, path)
-    return voxels.reshape((*voxels.shape, 1, 1)[:3])
+    require_no_time_points(voxels.shape, path, channels)
+    return np.moveaxis(voxels.reshape((*(*voxels.shape, 1, 1)[:3], -1)), -1, 0)
 
 
-def from_itk(image: sitk.Image, path: Path) -> Scan:
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        raise UserError(f"{path}: holds several values a voxel. Save one grey volume.")
+def from_itk(image: sitk.Image, path: Path, channels: int = 1) -> Scan:
+    values = image.GetNumberOfComponentsPerPixel()
     # A list of one channel has an axis more than its size says.
-    voxels = as_volume(sitk.GetArrayFromImage(image).reshape(image.GetSize()[::-1]).T, path)
+    stored = np.moveaxis(sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], values).T, 0, -1)
+    voxels = channels_first(stored.reshape(*(*image.GetSize(), 1, 1)[:4], -1), path, channels)
     size = image.GetDimension()
     axes = min(size, 3)
     affine = np.eye(4)
@@ -124,4 +168,5 @@ def from_itk(image: sitk.Image, path: Path) -> Scan:
     declared = (
         modality_code(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if MODALITY_FIELD.fullmatch(key)
     )
-    return Scan(voxels, LPS_TO_RAS @ affine, modality=next(filter(None, declared), None))
+    names = COLOURS if (size, values) == (2, 3) else ()
+    return Scan(voxels, LPS_TO_RAS @ affine, modality=next(filter(None, declared), None), channels=names)

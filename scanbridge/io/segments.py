@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from scanbridge.errors import UserError, reading
 from scanbridge.io.formats import SEGMENTS, suffix_of
 from scanbridge.io.itk_files import itk_header, read_itk
-from scanbridge.io.scan import Scan, from_itk
+from scanbridge.io.scan import Content, Scan, from_itk
 
 
 class Segment(NamedTuple):
@@ -46,34 +46,34 @@ def segment_names(path: Path) -> dict[int, str]:
     return {value: segment.name for value, segment in _segments(path).items()} if suffix_of(path) == SEGMENTS else {}
 
 
-def read_segments(path: Path) -> Scan:
+def read_segments(path: Path, content: Content) -> Scan:
     image, segments = read_itk(path), _segments(path)
     if image.GetNumberOfComponentsPerPixel() == 1:
         return from_itk(image, path)
     layers = [
         from_itk(sitk.VectorIndexSelectionCast(image, n), path) for n in range(image.GetNumberOfComponentsPerPixel())
     ]
-    voxels = np.zeros(layers[0].voxels.shape, np.uint16)
+    voxels = np.zeros(layers[0].shape, np.uint16)
     for number, segment in segments.items():
         if not 0 <= segment.layer < len(layers):
             raise EOFError(f"layer {segment.layer} is missing")
-        inside = layers[segment.layer].voxels == segment.value
+        inside = layers[segment.layer].volume == segment.value
         if other := int(voxels[inside].max(initial=0)):
             raise UserError(
                 f"{path}: {segments[other].name!r} and {segment.name!r} overlap. Give each voxel to one segment."
             )
         voxels[inside] = number
-    return Scan(voxels, layers[0].affine)
+    return Scan.of_volume(voxels, layers[0].affine)
 
 
 def uncropped(label: Scan, image: Scan) -> Scan:
     """Slicer may save only the box around the segments. Any other label comes back as it is."""
     to_image = np.linalg.inv(image.affine) @ label.affine
     start = to_image[:3, 3].round().astype(int)
-    after = np.array(image.voxels.shape) - start - label.voxels.shape
+    after = np.array(image.shape) - start - label.shape
     if not np.allclose(to_image, nib.affines.from_matvec(np.eye(3), start), atol=0.01) or min(*start, *after) < 0:
         return label
-    return Scan(np.pad(label.voxels, np.column_stack([start, after])), image.affine)
+    return Scan.of_volume(np.pad(label.volume, np.column_stack([start, after])), image.affine)
 
 
 def segment_fields(names: Sequence[str]) -> dict[str, str]:

@@ -37,7 +37,7 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
     affine = np.eye(4)
     affine[:3] = np.column_stack([axes, across[-1] / (len(places) - 1), origins[0] + axes @ low])
     if shape == slices.shape and _is_even(depths):
-        return Scan(slices, affine)
+        return Scan.of_volume(slices, affine)
 
     def aligned(index: int) -> np.ndarray:
         pixels = slices[..., index].astype(np.float32)
@@ -54,7 +54,7 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
         voxels[..., number] = values if voxels.dtype.kind == "f" else np.rint(values)
     steps = np.diff(depths)
     uneven = f"has slice steps from {steps.min():.3g} to {steps.max():.3g} mm. Check that no slice is missing."
-    return Scan(voxels, affine, warning=None if _is_even(depths) else uneven)
+    return Scan.of_volume(voxels, affine, warning=None if _is_even(depths) else uneven)
 
 
 def several_at_one_place(path: Path) -> UserError:
@@ -82,11 +82,11 @@ def _regular_depths(depths: np.ndarray, path: Path) -> np.ndarray:
 def is_sheared(scan: Scan) -> bool:
     """Whether its last slice lies beside its first."""
     axes = scan.affine[:3, :3]
-    drift = np.linalg.lstsq(axes[:, :2], axes[:, 2] * (scan.voxels.shape[2] - 1), rcond=None)[0]
+    drift = np.linalg.lstsq(axes[:, :2], axes[:, 2] * (scan.shape[2] - 1), rcond=None)[0]
     return bool(np.abs(drift).max() >= LEAST_SHIFT)
 
 
 def straightened(label: Scan, path: Path) -> Scan:
     """A label that was drawn on tilted slices, on the grid that its image is read onto."""
-    origins = label.affine[:3, 3] + np.outer(np.arange(label.voxels.shape[2]), label.affine[:3, 2])
-    return regular_volume(label.voxels, label.affine[:3, :2], origins, path, order=0)
+    origins = label.affine[:3, 3] + np.outer(np.arange(label.shape[2]), label.affine[:3, 2])
+    return regular_volume(label.volume, label.affine[:3, :2], origins, path, order=0)

@@ -57,7 +57,7 @@ class Infer(InferTask):
         handle, result = tempfile.mkstemp(asked or {".mhd": ".mha", ".nhdr": ".nrrd"}.get(own, own))
         os.close(handle)
         fields = segment_fields(list(self.labels)) if asked == SEGMENTS else {}
-        write_like(Scan(item["pred"].numpy()[0], item["pred"].affine.numpy()), image, Path(result), fields)
+        write_like(Scan(item["pred"].numpy(), item["pred"].affine.numpy()), image, Path(result), fields)
         facts = {key: item[key] for key in ("domain", "confidence", "unfamiliar") if key in item}
         return result, facts | ({"to": item["targets"][0]} if "targets" in item else {"label_names": self.labels})
 

@@ -64,11 +64,11 @@ def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
     label, labelling = item.get("label"), item.get("labelling")
     if label is None or labelling is None:
         return []
-    truth, rows = labelling.read(label, mask).voxels, []
+    truth, rows = labelling.read(label, mask).volume, []
     for number, structure in enumerate(labelling.structures, start=1):
         if number in labelling.unlabelled:
             continue
-        name, pred, present = structure.name, mask.voxels == number, truth == number
+        name, pred, present = structure.name, mask.volume == number, truth == number
         largest = largest_component(pred)
         scores = {ALL: score_structure(pred, present, mask.spacing)}
         scores[LARGEST] = (

@@ -62,14 +62,14 @@ def survey_scan(
         orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
     else:
         orientation = nib.io_orientation(image.affine)
-    voxels = nib.orientations.apply_orientation(image.voxels, orientation)
+    voxels = nib.orientations.apply_orientation(image.volume, orientation)
     spacing = image.spacing[np.argsort(orientation[:, 0])]
     hounsfield = is_hounsfield(voxels, image.modality)
     measures = (is_2d, is_oct, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
     if labelling is None or case.label is None:
         return ScanSurvey(*measures)
 
-    label = labelling.read(case.label, image).voxels
+    label = labelling.read(case.label, image).volume
     label = nib.orientations.apply_orientation(label, orientation)
     unlabelled = labelling.unlabelled
     if not label.any():

@@ -33,10 +33,11 @@ def _data_url(content: bytes, kind: str) -> str:
 
 
 def in_slices(scan: Scan, geometry: Geometry) -> Scan:
-    """A scan indexed (slice, row, column)."""
+    """A scan indexed (channel, slice, row, column)."""
     turn = geometry.turn(scan.affine)
-    affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.voxels.shape)
-    return Scan(nib.orientations.apply_orientation(scan.voxels, turn), affine)
+    affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.shape)
+    voxels = nib.orientations.apply_orientation(np.moveaxis(scan.voxels, 0, -1), turn)
+    return Scan(np.moveaxis(voxels, -1, 0), affine, channels=scan.channels)
 
 
 def fullest_slice(mask: np.ndarray) -> int:
@@ -47,7 +48,7 @@ def fullest_slice(mask: np.ndarray) -> int:
 
 def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None, to_scale: bool) -> Image.Image:
     """One slice with its structures tinted and outlined. A B-scan is not shown `to_scale`, but stretched as usual."""
-    pixels = image.voxels[index]
+    pixels = image.volume[index]
     low, high = domain.window or np.percentile(pixels, [0.5, 99.5])
     extent = (image.spacing[1:] * pixels.shape)[::-1] if to_scale else np.array([4, 3])
     width, height = np.maximum(1, np.round(SIDE * extent / extent.max())).astype(int).tolist()

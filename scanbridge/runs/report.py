@@ -92,7 +92,7 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
     image = read_image(case.image)
 
     def classes(path: Path, table: tuple[Structure, ...]) -> np.ndarray:
-        return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).voxels
+        return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).volume
 
     masks = {
         title: classes(output_path(folder, case.name, case.image), read_label_table(folder))
@@ -115,7 +115,7 @@ def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[st
     domains = {domain.name: domain for domain in pipeline.study.domains}
 
     def middle(case: Case) -> np.ndarray:
-        volume = pictures.in_slices(read_image(case.image), plan.geometry).voxels
+        volume = pictures.in_slices(read_image(case.image), plan.geometry).volume
         return np.asarray((volume[len(volume) // 2] - min(0, volume.min())) / (volume.max() - min(0, volume.min())))
 
     for folder in find_domains(sorted(pipeline.folder.stages.glob("*/data/*/"))):

@@ -66,7 +66,7 @@ def _tile(item: dict[str, Any], plan: Plan) -> Image.Image:
         step = -1 if codes and codes[axes[1]] in "SA" else 1
         turned, labels = image.transpose(axes)[:, ::step], None if mask is None else mask.transpose(axes)[:, ::step]
         index = len(turned) // 2 if labels is None else pictures.fullest_slice(labels)
-        scan = Scan(turned, np.diag([*spacing[list(axes)], 1]))
+        scan = Scan.of_volume(turned, np.diag([*spacing[list(axes)], 1]))
         picture = pictures.overlay(scan, scaled, index, labels, to_scale=not plan.oct)
         picture.thumbnail((TILE - 4, TILE - 4))
         left, top = (TILE - picture.width) // 2, LINE + number * TILE + (TILE - picture.height) // 2

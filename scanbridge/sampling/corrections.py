@@ -20,7 +20,7 @@ def _recognised(image: Path, plan: Plan) -> str | None:
     rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
     scan = read_image(image)
     try:
-        return recognise(scan.voxels, rivals, image, scan.modality).name
+        return recognise(scan.voxels[0], rivals, image, scan.modality).name
     except UnitsError:
         raise  # naming the CT domain would not help
     except UserError:

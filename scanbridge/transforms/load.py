@@ -28,20 +28,21 @@ class LoadScand(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
-        in_memory = isinstance(d["image"], Scan)
-        image = read_image(d["image"] if in_memory else Path(d["image"]))
+        given = d["image"] if isinstance(d["image"], list | tuple) else [d["image"]]
+        sources = [each if isinstance(each, Scan) else Path(each) for each in given]
+        image = read_image(sources)
         if self.with_label and d.get("label"):
             path = Path(d["label"])
             label = d["labelling"].read(path, image) if "labelling" in d else read_label(path, image)
             d["label"] = _as_tensor(Scan(label.voxels.astype(np.uint8), image.affine), path)
-        d["image"] = _as_tensor(image, IN_MEMORY if in_memory else d["image"])
+        d["image"] = _as_tensor(image, IN_MEMORY if isinstance(given[0], Scan) else given[0])
         return d | {"scan": image} if self.keep else d
 
 
 def _as_tensor(scan: Scan, path: object) -> MetaTensor:
-    meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.voxels.shape), "filename_or_obj": str(path)}
+    meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.shape), "filename_or_obj": str(path)}
     meta |= {"stored_as": (scan.stored_as or scan.voxels.dtype).name, "is_picture": scan.is_picture}
     meta |= {"warning": scan.warning or "", "modality": scan.modality or "", "has_size": scan.has_size}
     meta["other_affines"] = np.reshape(scan.other_affines, (-1, 4, 4))
-    voxels = scan.voxels if min(scan.voxels.strides) > 0 else scan.voxels.copy()
-    return MetaTensor(torch.from_numpy(voxels)[None], affine=torch.from_numpy(scan.affine.copy()), meta=meta)
+    voxels = scan.voxels if min(scan.voxels.strides) >= 0 else scan.voxels.copy()
+    return MetaTensor(torch.from_numpy(voxels), affine=torch.from_numpy(scan.affine.copy()), meta=meta)

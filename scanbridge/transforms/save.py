@@ -41,7 +41,7 @@ class SaveMaskd(SaveImaged):
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         pred = data["pred"]
-        source, channels = Path(pred.meta["filename_or_obj"]), Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy())
+        source, channels = Path(pred.meta["filename_or_obj"]), Scan(pred.as_tensor().numpy(), pred.affine.numpy())
         row = {"case": data.get("case") or case_name(source)}
         row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar")}
         row |= {"ml": volumes_of(channels, self.plan), "model": self.model}

@@ -20,6 +20,6 @@ class ScoreMaskd(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         pred = data["pred"]
         others = tuple(pred.meta.get("other_affines", ()))
-        mask = Scan(pred.as_tensor()[0].numpy(), pred.affine.numpy(), other_affines=others)
+        mask = Scan(pred.as_tensor().numpy(), pred.affine.numpy(), other_affines=others)
         rows = score_case(mask, cast(ScoringItem, data))
         return {**data, "scores": [row | {"confidence": data.get("confidence")} for row in rows]}

@@ -25,7 +25,7 @@ def test_the_readmes_commands_match_scanbridge(retina, vgg, tmp_path):
         assert len(files) >= 5
         for file in files:
             twin = tmp_path / theirs / file.relative_to(tmp_path / ours)
-            np.testing.assert_array_equal(read_scan(file).voxels, read_scan(twin).voxels)
+            np.testing.assert_array_equal(read_scan(file).volume, read_scan(twin).volume)
     assert len(read(tmp_path / "quality/metrics.json")["directions"]) == 2
     assert set(read(tmp_path / "scores/metrics.json")["summary"]) == {"cirrus"}
 

@@ -60,7 +60,7 @@ def test_each_target_is_made_by_its_own_modules(translator, retina, translated, 
 
 def test_a_translation_takes_on_the_targets_brightness(retina, translated):
     def background(path):
-        voxels = read_scan(path).voxels
+        voxels = read_scan(path).volume
         return np.median(voxels) / np.iinfo(voxels.dtype).max
 
     real = background(vendor(retina, "Topcon") / "TRAIN049/oct.mhd")
@@ -97,7 +97,7 @@ def test_one_encoding_serves_all_targets_and_gives_the_same_result(
     scan = vendor(retina, "Cirrus") / "TRAIN003/oct.mhd"
     run("translate", translator, scan, "--out", tmp_path / "all")
     assert "TRAIN003: recognised as cirrus" in capsys.readouterr().out
-    assert len(calls) == read_scan(scan).voxels.shape[2]
+    assert len(calls) == read_scan(scan).volume.shape[2]
     assert len(list((tmp_path / "all").iterdir())) == 2
 
     run("translate", translator, scan.parent, "--to", "topcon", "--out", tmp_path / "one")
@@ -108,18 +108,18 @@ def test_one_encoding_serves_all_targets_and_gives_the_same_result(
 
 def test_an_oct_volume_in_another_axis_order_gives_the_same_translation(translator, retina, translated, tmp_path):
     scan = read_scan(vendor(retina, "Spectralis") / "TRAIN025/oct.mhd")
-    save(tmp_path / "turned.nii", scan.voxels.transpose(1, 2, 0), scan.spacing[[1, 2, 0]])
+    save(tmp_path / "turned.nii", scan.volume.transpose(1, 2, 0), scan.spacing[[1, 2, 0]])
     run("translate", translator, tmp_path / "turned.nii", "--domain", "spectralis", "--out", tmp_path / "out")
     result = nib.load(tmp_path / "out/spectralis_to_cirrus/images/turned.nii")
     assert result.get_data_dtype() == np.uint16
-    expected = read_scan(translated / "spectralis_to_cirrus/images/TRAIN025.mhd").voxels
+    expected = read_scan(translated / "spectralis_to_cirrus/images/TRAIN025.mhd").volume
     np.testing.assert_allclose(np.asarray(result.dataobj).transpose(2, 0, 1), expected, atol=1)
 
 
 def test_pictures_of_mixed_sizes_and_depths(retina, vgg_file, tmp_path):
     for name, case in (("Cirrus", "TRAIN001"), ("Spectralis", "TRAIN025")):
         (tmp_path / name).mkdir()
-        for index, bscan in enumerate(read_scan(vendor(retina, name) / case / "oct.mhd").voxels.T[:4]):
+        for index, bscan in enumerate(read_scan(vendor(retina, name) / case / "oct.mhd").volume.T[:4]):
             picture = bscan[: 61 - index, : 79 - 7 * index].copy()
             picture[-6:] = np.iinfo(picture.dtype).max
             image = Image.fromarray(picture)

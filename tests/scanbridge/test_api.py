@@ -39,11 +39,11 @@ def test_translating_in_memory_matches_the_command(retina, translator, tmp_path)
     run("translate", translator, path, *choices)
     written = tmp_path / "spectralis_to_cirrus/images"
     volume = model.translate(sitk.ReadImage(str(path)), "cirrus", "spectralis")
-    np.testing.assert_array_equal(sitk.GetArrayFromImage(volume).T, read_scan(min(written.glob("*.mhd"))).voxels)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(volume).T, read_scan(min(written.glob("*.mhd"))).volume)
     with pytest.raises(scanbridge.UserError, match="Choose one"):
         model.translate(path, domain="spectralis")
 
-    bscan = read_scan(path).voxels[..., 1].T
+    bscan = read_scan(path).volume[..., 1].T
     Image.fromarray(bscan).save(tmp_path / "b.png")
     run("translate", "oct_cirrus_spectralis", tmp_path / "b.png", *choices[:-1], tmp_path / "pictures")
     picture = scanbridge.load("oct_cirrus_spectralis").translate(bscan, domain="spectralis")

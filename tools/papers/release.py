@@ -78,5 +78,5 @@ def _slabs(root: Path, modality: str) -> Iterator[tuple[str, np.ndarray, np.ndar
 def _volumes(root: Path, modality: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """They match the records only after a flip of both axes in the slice."""
     for file in sorted(root.rglob(f"image_{modality}_*.nii*")):
-        image, label = (read_scan(path).voxels[::-1, ::-1] for path in (file, file.with_name(f"gth{file.name[5:]}")))
+        image, label = (read_scan(path).volume[::-1, ::-1] for path in (file, file.with_name(f"gth{file.name[5:]}")))
         yield re.sub(r"^image_|\.nii.*", "", file.name), image, label

@@ -16,9 +16,9 @@ def test_the_phantom_is_raw_retouch(retina):
     domains = find_domains(retina)
     assert [(domain.name, len(domain.cases)) for domain in domains] == [("cirrus", 5), ("spectralis", 5), ("topcon", 5)]
     scans = [read_scan(domain.cases[0].image) for domain in domains]
-    assert [scan.voxels.dtype for scan in scans] == [np.uint8, np.uint16, np.uint8]
-    assert len({scan.voxels.shape for scan in scans}) == 3
-    fluids = [set(np.unique(read_scan(case.label).voxels)) for domain in domains for case in domain.cases]
+    assert [scan.volume.dtype for scan in scans] == [np.uint8, np.uint16, np.uint8]
+    assert len({scan.volume.shape for scan in scans}) == 3
+    fluids = [set(np.unique(read_scan(case.label).volume)) for domain in domains for case in domain.cases]
     assert set.union(*fluids) == {0, 1, 2, 3} != set.intersection(*fluids)
     assert [case.name for case in find_inputs(domains[0].cases[0].image)] == ["TRAIN001"]
 
@@ -56,7 +56,7 @@ def test_mdt_trains_on_the_source_and_its_translations(retina, vgg_file, tmp_pat
 
 def test_pictures_train_and_a_jpeg_gives_png(retina, tmp_path, capsys):
     case = vendor(retina, "Cirrus") / "TRAIN001"
-    image, label = (read_scan(case / f"{name}.mhd").voxels.T for name in ("oct", "reference"))
+    image, label = (read_scan(case / f"{name}.mhd").volume.T for name in ("oct", "reference"))
     for kind, volume, suffix in (("images", image, "jpg"), ("labels", 50 * label, "png")):
         (tmp_path / "data" / kind).mkdir(parents=True)
         for index, bscan in enumerate(volume):

@@ -22,28 +22,28 @@ def model(adapted):
 @pytest.fixture(scope="module")
 def ct(heart):
     image = nib.load(heart / "ct_train/ct_train_1003_image.nii.gz")
-    return Scan(image.get_fdata().round().astype(np.int16), image.affine)
+    return Scan.of_volume(image.get_fdata().round().astype(np.int16), image.affine)
 
 
 @pytest.fixture(scope="module")
 def mask(model, ct):
-    result = model.segment(ct.voxels, "ct", ct.affine).mask
+    result = model.segment(ct.volume, "ct", ct.affine).mask
     assert len(np.unique(result)) > 2
     return result
 
 
 def test_every_format_gives_the_same_mask_and_no_patient_tag(adapted, ct, mask, tmp_path):
     scans, out = tmp_path / "scans", tmp_path / "out"
-    save(scans / "one.nii", ct.voxels, affine=ct.affine)
-    save(scans / "trailing.nii.gz", ct.voxels[..., None], affine=ct.affine)
-    nib.save(nib.Nifti2Image(ct.voxels, ct.affine), scans / "two.nii.gz")
-    metres = nib.Nifti1Image(ct.voxels, np.diag([1e-3, 1e-3, 1e-3, 1]) @ ct.affine)
+    save(scans / "one.nii", ct.volume, affine=ct.affine)
+    save(scans / "trailing.nii.gz", ct.volume[..., None], affine=ct.affine)
+    nib.save(nib.Nifti2Image(ct.volume, ct.affine), scans / "two.nii.gz")
+    metres = nib.Nifti1Image(ct.volume, np.diag([1e-3, 1e-3, 1e-3, 1]) @ ct.affine)
     metres.header.set_xyzt_units("meter")
     metres.header["descrip"] = "Patient^Secret"
     nib.save(metres, scans / "metres.nii")
     for name in ("nrrd.nrrd", "mha.mha", "mhd.mhd"):
-        save_itk(scans / name, ct.voxels, ct.affine, PatientName="Patient^Secret")
-    save_dicom(scans / "series", ct.voxels, ct.affine)
+        save_itk(scans / name, ct.volume, ct.affine, PatientName="Patient^Secret")
+    save_dicom(scans / "series", ct.volume, ct.affine)
     for clutter in (".DS_Store", "._one.nii", "Thumbs.db"):
         (scans / clutter).write_bytes(b"\0" * 300)
 
@@ -52,7 +52,7 @@ def test_every_format_gives_the_same_mask_and_no_patient_tag(adapted, ct, mask, 
     assert len(cases) == 8
     for case in cases:
         (file,) = (file for file in out.glob(f"{case}.*") if file.suffix != ".raw")
-        assert (read_label(file, ct).voxels != mask).sum() <= 2, case
+        assert (read_label(file, ct).volume != mask).sum() <= 2, case
     for file in (file for file in out.rglob("*") if file.is_file()):
         assert b"Secret" not in (gzip.decompress if file.suffix == ".gz" else bytes)(file.read_bytes())
 
@@ -63,7 +63,7 @@ def test_any_axis_order_and_a_slightly_oblique_header_give_the_same_mask(model, 
     codes = [pair[random.integers(2)] for pair in list(permutations(["LR", "PA", "IS"]))[random.integers(6)]]
     turn = Rotation.from_rotvec(random.uniform(-0.2, 0.2, 3)).as_matrix()
     affine = nib.affines.from_matvec(turn, random.uniform(-99, 99, 3)) @ ct.affine
-    stored = reoriented(nib.Nifti1Image(ct.voxels, affine), codes)
+    stored = reoriented(nib.Nifti1Image(ct.volume, affine), codes)
     result = model.segment(stored, "ct").mask
     np.testing.assert_allclose(result.affine, stored.affine)
     np.testing.assert_array_equal(reoriented(result, nib.aff2axcodes(ct.affine)).dataobj, mask)
@@ -71,7 +71,7 @@ def test_any_axis_order_and_a_slightly_oblique_header_give_the_same_mask(model, 
 
 def test_padding_metal_and_voxels_without_a_value_change_nothing(model, ct, mask):
     low, high = model.plan.domain("ct").window
-    values = ct.voxels.astype(np.float32)
+    values = ct.volume.astype(np.float32)
     dark = np.flatnonzero(values <= low)
     assert dark.size > 100
     values.flat[dark[::2]], values.flat[dark[1::9]], values[values >= high] = -3024, np.nan, 30_000
@@ -81,7 +81,7 @@ def test_padding_metal_and_voxels_without_a_value_change_nothing(model, ct, mask
 
 
 def test_one_slice_is_segmented_in_the_models_plane_and_refused_across_it(adapted, model, ct, tmp_path):
-    upright = reoriented(nib.Nifti1Image(ct.voxels, ct.affine), "RAS")
+    upright = reoriented(nib.Nifti1Image(ct.volume, ct.affine), "RAS")
     middle = upright.shape[1] // 2
     nib.save(upright.slicer[:, middle : middle + 1], tmp_path / "coronal.nii")
     run("segment", adapted, tmp_path / "coronal.nii", "--domain", "ct", "--out", tmp_path / "out")

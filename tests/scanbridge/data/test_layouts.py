@@ -55,8 +55,8 @@ def test_overlapping_regions_are_refused(tmp_path):
 
 
 def classes(values, table, structures):
-    label = LabelMap.of(Scan(np.reshape(values, (-1, 1, 1)), np.eye(4)), Path("x"), table)
-    return label.as_classes(structures).voxels.ravel().tolist()
+    label = LabelMap.of(Scan.of_volume(np.reshape(values, (-1, 1, 1)), np.eye(4)), Path("x"), table)
+    return label.as_classes(structures).volume.ravel().tolist()
 
 
 def test_mmwhs(heart):

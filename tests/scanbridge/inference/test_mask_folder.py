@@ -22,7 +22,7 @@ def add(folder, case, structures=LIVER, model=1):
     image = save(folder.parent / f"{case}.nii", np.ones((4, 4, 4), np.float32))
     mask = (np.arange(64) < model).astype(np.uint8).reshape(4, 4, 4)
     row = {"case": case, "domain": "ct", "confidence": 0.5, "unfamiliar": False, "ml": {}, "model": model}
-    return MaskFolder(folder, structures).add(row, Scan(mask, np.eye(4)), image)
+    return MaskFolder(folder, structures).add(row, Scan.of_volume(mask, np.eye(4)), image)
 
 
 def listed(folder):

@@ -34,11 +34,11 @@ def test_tilted_uneven_and_oblique_slices_keep_their_places(tmp_path, seed):
     np.testing.assert_allclose(directions.T @ directions, np.eye(3), atol=1e-4)
     for origin in origins[[0, -1]]:  # nothing is cut off
         for corner in nib.affines.apply_affine(np.linalg.inv(scan.affine), pixels[[0, -1], [0, -1]] + origin):
-            assert np.all((corner > -0.02) & (corner < np.array(scan.voxels.shape) - 0.98))
+            assert np.all((corner > -0.02) & (corner < np.array(scan.volume.shape) - 0.98))
     middles = nib.affines.apply_affine(np.linalg.inv(scan.affine), pixels[12, 15] + np.linspace(*origins[[0, -1]], 9))
     indices = middles.round().astype(int)
     expected = nib.affines.apply_affine(scan.affine, indices) @ SLOPE
-    np.testing.assert_allclose(scan.voxels[tuple(indices.T)], expected, atol=1.1)
+    np.testing.assert_allclose(scan.volume[tuple(indices.T)], expected, atol=1.1)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_tilted_uneven_and_oblique_slices_keep_their_places(tmp_path, seed):
 def test_real_slices_are_found_at_their_own_positions(real_data, tmp_path, name, shape, step):
     folder = real_data / "formats/dicom" / name
     scan = read_scan(folder)
-    assert (scan.voxels.shape, scan.spacing[2]) == (shape, pytest.approx(step, abs=1e-3))
+    assert (scan.volume.shape, scan.spacing[2]) == (shape, pytest.approx(step, abs=1e-3))
     write_like(scan, folder, tmp_path / "copy.nii.gz")
     volume = sitk.ReadImage(str(tmp_path / "copy.nii.gz"), sitk.sitkFloat32)  # which refuses a shear
     for file in folder.iterdir():
@@ -62,9 +62,9 @@ def test_real_slices_are_found_at_their_own_positions(real_data, tmp_path, name,
 def test_a_label_drawn_on_tilted_slices_follows_its_image(tmp_path):
     tilted = AFFINE + np.outer([0, 2, 0, 0], [0, 0, 1, 0])
     image = read_scan(save_dicom(tmp_path / "series", VOXELS, tilted))
-    assert image.voxels.shape == (6, 11, 7)
+    assert image.volume.shape == (6, 11, 7)
     np.testing.assert_array_equal(
-        read_label(save(tmp_path / "l.nii", VOXELS * 1.0, affine=tilted), image).voxels, image.voxels
+        read_label(save(tmp_path / "l.nii", VOXELS * 1.0, affine=tilted), image).volume, image.volume
     )
 
 
@@ -73,20 +73,20 @@ def test_a_localiser_is_left_out_and_two_volumes_need_a_choice(tmp_path):
     save_dicom(tmp_path, VOXELS[..., :2] + 1, AFFINE, seed=1)
     (tmp_path / "Thumbs.db").write_bytes(b"x" * 200)
     (tmp_path / "._IM0000").write_bytes(b"x")
-    np.testing.assert_array_equal(read_scan(tmp_path).voxels, VOXELS)
+    np.testing.assert_array_equal(read_scan(tmp_path).volume, VOXELS)
     np.testing.assert_allclose(read_scan(tmp_path).affine, AFFINE)
 
     save_dicom(tmp_path, VOXELS + 2, AFFINE, seed=2)
     with pytest.raises(UserError, match=r"2 DICOM series.*IM0000 \(7 slices\), IM2000"):
         read_scan(tmp_path)
     (case,) = find_inputs(sorted(tmp_path.glob("IM2*")))
-    np.testing.assert_array_equal(read_scan(case.image).voxels, VOXELS + 2)
+    np.testing.assert_array_equal(read_scan(case.image).volume, VOXELS + 2)
 
 
 def test_no_scan_in_a_folder_is_passed_over(tmp_path):
     save_dicom(tmp_path, VOXELS[..., :1], AFFINE)
     save_dicom(tmp_path / "c/study/series", VOXELS, AFFINE)
-    np.testing.assert_array_equal(read_scan(tmp_path / "c").voxels, VOXELS)
+    np.testing.assert_array_equal(read_scan(tmp_path / "c").volume, VOXELS)
     save(tmp_path / "a.nii", VOXELS * 1.0)
     save_dicom(tmp_path / "b", VOXELS, AFFINE)
     assert [case.name for case in find_inputs(tmp_path)] == ["a", "b", "c", "IM0000"]
@@ -129,7 +129,7 @@ def test_frames_are_placed_by_their_own_positions(real_data, tmp_path):
         voxel = nib.affines.apply_affine(np.linalg.inv(scan.affine), place)
         np.testing.assert_allclose(voxel[:2], 0, atol=0.01)
         assert (
-            np.corrcoef(scan.voxels[..., round(voxel[2])].T.ravel(), header.pixel_array[index].ravel())[0, 1] > 0.9999
+            np.corrcoef(scan.volume[..., round(voxel[2])].T.ravel(), header.pixel_array[index].ravel())[0, 1] > 0.9999
         )
 
 

@@ -49,7 +49,7 @@ def shared(**measures):
 
 def assert_is_the_volume(path):
     scan = read_scan(path)
-    np.testing.assert_array_equal(scan.voxels, VOXELS)
+    np.testing.assert_array_equal(scan.volume, VOXELS)
     np.testing.assert_allclose(scan.affine, AFFINE)
     return scan
 
@@ -69,7 +69,7 @@ def test_frames_without_positions_keep_their_size(tmp_path, kind, tags):
     scan = assert_is_the_volume(one_file(tmp_path / "a.dcm", VOXELS, **kind, **tags))
     assert (scan.modality, scan.has_size) == (kind.get("Modality", "MR"), True)
     assert (scan.warning is None) == (bool(kind) or "SliceLocationVector" in tags)
-    assert survey_scan(*find_inputs(tmp_path / "a.dcm")).is_bscans == bool(kind)
+    assert survey_scan(*find_inputs(tmp_path / "a.dcm")).is_oct == bool(kind)
 
 
 def test_frames_go_by_their_numbers_and_a_placeholder_is_no_position(tmp_path):
@@ -96,7 +96,7 @@ def test_no_size_is_invented(tmp_path):
 
 def test_each_eye_of_one_series_is_a_case(tmp_path):
     files = [one_file(tmp_path / f"{eye}.dcm", VOXELS + n, **OCT) for n, eye in enumerate(("od", "os"))]
-    assert [read_scan(case.image).voxels.min() for case in find_inputs(files)] == [0, 1]
+    assert [read_scan(case.image).volume.min() for case in find_inputs(files)] == [0, 1]
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -106,7 +106,7 @@ def test_each_frame_has_its_own_scale(tmp_path, kind, compress):
     frames = [item(PixelValueTransformationSequence=scale)[0] for scale in scales]
     stored = 2 * (VOXELS + np.arange(7))
     file = one_file(tmp_path / "a.dcm", stored, compress=compress, PerFrameFunctionalGroupsSequence=frames, **kind)
-    np.testing.assert_array_equal(read_scan(file).voxels, VOXELS)
+    np.testing.assert_array_equal(read_scan(file).volume, VOXELS)
 
 
 HU = {"Modality": "CT", "RescaleSlope": 1, "RescaleIntercept": -1024}
@@ -126,7 +126,7 @@ TABLE = item(LUTDescriptor=[210, 0, 16], LUTData=(np.arange(210, dtype="<u2") * 
     ],
 )
 def test_declared_values_are_honoured(tmp_path, stored, kind, tags, expected):
-    np.testing.assert_array_equal(read_image(one_file(tmp_path / "a.dcm", stored, kind, **tags)).voxels, expected)
+    np.testing.assert_array_equal(read_image(one_file(tmp_path / "a.dcm", stored, kind, **tags)).volume, expected)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_padding_becomes_air(tmp_path, marks, kind, tags):
     for keyword, value in tags.items():
         file.add_new(keyword, "SS" if value < 0 else "US", value)
     file.save_as(tmp_path / "a.dcm")
-    np.testing.assert_array_equal(read_image(tmp_path / "a.dcm").voxels, expected)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.dcm").volume, expected)
 
 
 @pytest.mark.parametrize("form", ["implicit", "explicit", "with meta"])

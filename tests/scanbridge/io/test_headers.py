@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from helpers import save, save_itk
 
 from scanbridge.errors import UserError
-from scanbridge.inference.memory import as_scan
+from scanbridge.inference.memory import as_source
 from scanbridge.io.reading import read_image, read_label, read_mask, read_scan
 from scanbridge.io.writing import write_like
 from scanbridge.transforms.load import LoadScand
@@ -39,7 +39,7 @@ def by_hand(path, *lines):
 def assert_its_mask_pairs(path):
     scan, mask = read_image(path), path.with_name(f"mask{path.suffix}")
     write_like(read_scan(path), path, mask)
-    np.testing.assert_array_equal(read_label(mask, scan).voxels, VOXELS)
+    np.testing.assert_array_equal(read_label(mask, scan).volume, VOXELS)
 
 
 @pytest.mark.parametrize("name", ["a.nrrd", "a.nhdr"])
@@ -55,7 +55,7 @@ def assert_its_mask_pairs(path):
 def test_one_channel_is_one_volume(tmp_path, name, sizes, directions, kinds):
     fields = ["dimension: 4", f"sizes: {sizes}", "space: RAS", f"space directions: {directions}", *kinds]
     scan = read_scan(by_hand(tmp_path / name, *fields))
-    np.testing.assert_array_equal(scan.voxels, VOXELS)
+    np.testing.assert_array_equal(scan.volume, VOXELS)
     np.testing.assert_allclose(scan.affine, RAS)
     assert scan.warning is None
     assert_its_mask_pairs(tmp_path / name)
@@ -97,7 +97,7 @@ def test_a_volume_without_a_size_suits_only_a_model_that_needs_none(tmp_path):
         image = LoadScand()({"image": path})["image"]
         assert planned_size(image, SimpleNamespace(unit="pixel", dimensions=2, spacing=(1, 1, 1))) == [4, 5, 6]
         with pytest.raises(UserError, match=f"{path.name}: the model needs a voxel size"):
-            planned_size(image, SimpleNamespace(unit="mm", plane="axial", spacing=(1, 1, 1)))
+            planned_size(image, SimpleNamespace(unit="mm", dimensions=3, spacing=(1, 1, 1)))
 
 
 @pytest.mark.parametrize(
@@ -113,12 +113,14 @@ def test_a_volume_without_a_size_suits_only_a_model_that_needs_none(tmp_path):
 def test_a_declared_modality_is_kept(tmp_path, name, field, code):
     path = by_hand(tmp_path / name, field)
     loaded = LoadScand()({"image": path})["image"]
-    assert read_image(path).modality == as_scan(sitk.ReadImage(str(path))).modality == as_scan(loaded).modality == code
+    assert (
+        read_image(path).modality == as_source(sitk.ReadImage(str(path))).modality == as_source(loaded).modality == code
+    )
 
 
 def test_a_metaimage_scale_is_applied(tmp_path):
     path = by_hand(tmp_path / "a.mha", "ElementToIntensityFunctionSlope = 2", "ElementToIntensityFunctionOffset = -9")
-    np.testing.assert_array_equal(read_image(path).voxels, VOXELS * 2.0 - 9)
+    np.testing.assert_array_equal(read_image(path).volume, VOXELS * 2.0 - 9)
 
 
 def test_nifti_is_known_by_its_content(tmp_path):
@@ -127,7 +129,7 @@ def test_nifti_is_known_by_its_content(tmp_path):
         (tmp_path / name).write_bytes(stored)
         for mask in (tmp_path / "out" / name, tmp_path / "mask.nrrd"):
             write_like(read_scan(tmp_path / name), tmp_path / name, mask)
-            np.testing.assert_array_equal(read_label(mask, read_scan(tmp_path / "a.nii")).voxels, VOXELS)
+            np.testing.assert_array_equal(read_label(mask, read_scan(tmp_path / "a.nii")).volume, VOXELS)
     with pytest.raises(UserError, match=r"Rename it to end in \.nrrd"):
         read_scan(by_hand(tmp_path / "b.nrrd").rename(tmp_path / "b.nii"))
 
@@ -153,6 +155,6 @@ def test_labels_pair_whichever_form_their_writer_followed(tmp_path, sform, suffi
     labels = [theirs, ours, save(tmp_path / "nibabel.nii", VOXELS, affine=scan.affine)]
     for label in labels:
         for grid in (scan, *(read_mask(mask, path) for mask in labels)):
-            np.testing.assert_array_equal(read_label(label, grid).voxels, VOXELS)
+            np.testing.assert_array_equal(read_label(label, grid).volume, VOXELS)
     with pytest.raises(UserError, match="Save both on the same grid"):
         read_label(save_itk(tmp_path / "far.nrrd", VOXELS, nib.affines.from_matvec(RAS[:3, :3], [0, 0, 40])), scan)

@@ -18,7 +18,7 @@ STORED = {1: np.copy, 2: np.fliplr, 3: np.flip, 4: np.flipud, 5: np.transpose, 6
 def test_a_tiff_is_turned_as_its_tag_says(tmp_path, orientation, kind, bands):
     stored = np.dstack([STORED[orientation](GREY).astype(kind)] * bands).squeeze()
     tifffile.imwrite(tmp_path / "a.tif", stored, extratags=[(274, "H", 1, orientation)])
-    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").voxels[..., 0].T, GREY)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").volume[..., 0].T, GREY)
 
 
 @pytest.mark.parametrize(("name", "bands"), [("a.png", 2), ("a.png", 3), ("a.png", 4), ("a.tif", 3), ("a.tif", 4)])
@@ -29,8 +29,8 @@ def test_16_bit_colour_keeps_all_its_bits(tmp_path, name, bands):
         return tmp_path / name
 
     deep = GREY.astype(np.uint16) * 17
-    np.testing.assert_array_equal(read_image(written(deep)).voxels[..., 0].T, deep)
-    np.testing.assert_array_equal(read_label(written(MASK.astype(np.uint16))).voxels[..., 0].T, MASK)
+    np.testing.assert_array_equal(read_image(written(deep)).volume[..., 0].T, deep)
+    np.testing.assert_array_equal(read_label(written(MASK.astype(np.uint16))).volume[..., 0].T, MASK)
 
 
 @pytest.mark.parametrize(
@@ -49,4 +49,4 @@ def test_16_bit_colour_keeps_all_its_bits(tmp_path, name, bands):
 )
 def test_a_mask_is_found_in_alpha_or_in_grey(tmp_path, bands, value):
     Image.fromarray(np.dstack(bands)).save(tmp_path / "a.png")
-    np.testing.assert_array_equal(read_label(tmp_path / "a.png").voxels[..., 0].T, MASK * value)
+    np.testing.assert_array_equal(read_label(tmp_path / "a.png").volume[..., 0].T, MASK * value)

@@ -20,13 +20,13 @@ def test_formats_agree_and_results_keep_them(tmp_path, suffix):
     path = tmp_path / f"scan.v2{suffix}"
     sitk.WriteImage(sitk.ReadImage(str(save(tmp_path / "source.nii", VOXELS, affine=AFFINE))), str(path))
     scan = read_scan(path)
-    np.testing.assert_array_equal(scan.voxels, VOXELS)
+    np.testing.assert_array_equal(scan.volume, VOXELS)
     np.testing.assert_allclose(scan.affine, AFFINE, atol=1e-5)
 
     result = output_path(tmp_path / "out", "scan.v2", path)
-    write_like(Scan((VOXELS % 3).astype(np.uint8), scan.affine), path, result)
+    write_like(Scan.of_volume((VOXELS % 3).astype(np.uint8), scan.affine), path, result)
     assert result.name == path.name
-    np.testing.assert_array_equal(read_scan(result).voxels, VOXELS % 3)
+    np.testing.assert_array_equal(read_scan(result).volume, VOXELS % 3)
     np.testing.assert_allclose(read_scan(result).affine, AFFINE, atol=1e-5)
 
 
@@ -40,17 +40,19 @@ def test_metres_become_millimetres(tmp_path):
 def test_voxels_without_a_value_become_air(tmp_path):
     values = VOXELS.astype(np.float32) + 5
     values[3, 3, 3] = np.nan
-    assert read_image(save(tmp_path / "a.nii", values)).voxels[3, 3, 3] == 5
+    assert read_image(save(tmp_path / "a.nii", values)).volume[3, 3, 3] == 5
 
 
 def test_a_label_in_another_axis_order_is_brought_to_the_image(tmp_path):
     nib.save(nib.as_closest_canonical(nib.Nifti1Image(VOXELS, AFFINE)), tmp_path / "label.nii")
-    np.testing.assert_array_equal(read_label(tmp_path / "label.nii", Scan(VOXELS, AFFINE)).voxels, VOXELS)
+    np.testing.assert_array_equal(read_label(tmp_path / "label.nii", Scan.of_volume(VOXELS, AFFINE)).volume, VOXELS)
 
 
 def test_a_shifted_label_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"3\.0 voxels away"):
-        read_label(save(tmp_path / "label.nii", VOXELS), Scan(VOXELS, nib.affines.from_matvec(np.eye(3), [3, 0, 0])))
+        read_label(
+            save(tmp_path / "label.nii", VOXELS), Scan.of_volume(VOXELS, nib.affines.from_matvec(np.eye(3), [3, 0, 0]))
+        )
 
 
 def test_a_truncated_file_is_named(tmp_path):
@@ -81,7 +83,7 @@ def test_a_detached_header_is_known_by_its_voxels_too(tmp_path):
 )
 def test_real_files(real_data, name, shape, spacing):
     scan = read_image(real_data / "formats" / name)
-    assert scan.voxels.shape == shape
+    assert scan.volume.shape == shape
     np.testing.assert_allclose(scan.spacing, spacing, atol=1e-3)
 
 
@@ -96,7 +98,7 @@ def test_real_files_lie_where_itk_puts_them(real_data, name):
     path = real_data / "formats" / name
     theirs = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path)) if path.is_dir() else str(path))
     scan = read_scan(path)
-    np.testing.assert_array_equal(np.nan_to_num(scan.voxels), sitk.GetArrayFromImage(theirs).T)
+    np.testing.assert_array_equal(np.nan_to_num(scan.volume), sitk.GetArrayFromImage(theirs).T)
     ours = nib.affines.apply_affine(scan.affine, (5, 9, 3)) * (-1, -1, 1)
     np.testing.assert_allclose(ours, theirs.TransformIndexToPhysicalPoint((5, 9, 3)), atol=1e-2)
 
@@ -117,7 +119,7 @@ def test_the_sform_counts_and_else_the_qform(tmp_path, sform, qform):
 
 
 def test_float_labels_are_whole_or_refused(tmp_path):
-    np.testing.assert_array_equal(read_label(save(tmp_path / "a.nii", VOXELS - 1e-4)).voxels, VOXELS)
+    np.testing.assert_array_equal(read_label(save(tmp_path / "a.nii", VOXELS - 1e-4)).volume, VOXELS)
     with pytest.raises(UserError, match="fractions"):
         read_label(save(tmp_path / "b.nii", VOXELS / 2))
 
@@ -131,7 +133,7 @@ def test_capitals_and_odd_names_are_read_and_written(tmp_path, case, suffix):
     result = output_path(tmp_path / "out", case, path)
     write_like(read_scan(path), path, result)
     assert result.name == case + suffix.lower()
-    np.testing.assert_array_equal(read_scan(result).voxels, VOXELS)
+    np.testing.assert_array_equal(read_scan(result).volume, VOXELS)
     np.testing.assert_allclose(read_scan(result).affine, AFFINE, atol=1e-5)
 
 
@@ -146,5 +148,5 @@ def test_16_bit_rgb_and_palette_pictures(tmp_path, suffix):
     kinds = {"deep": (Image.fromarray(deep), deep), "rgb": (Image.fromarray(GREY).convert("RGB"), GREY)}
     for name, (picture, values) in (kinds | {"palette": (palette, GREY)}).items():
         picture.save(tmp_path / f"{name}{suffix}")
-        np.testing.assert_array_equal(read_image(tmp_path / f"{name}{suffix}").voxels[..., 0].T, values)
-    np.testing.assert_array_equal(read_label(tmp_path / f"palette{suffix}").voxels[..., 0].T, GREY // 20)
+        np.testing.assert_array_equal(read_image(tmp_path / f"{name}{suffix}").volume[..., 0].T, values)
+    np.testing.assert_array_equal(read_label(tmp_path / f"palette{suffix}").volume[..., 0].T, GREY // 20)

@@ -15,7 +15,7 @@ LABELS = np.arange(60).reshape(3, 4, 5) % 5
 
 
 def read(voxels):
-    return read_image(Scan(voxels, np.eye(4))).voxels
+    return read_image(Scan.of_volume(voxels, np.eye(4))).volume
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_it_is_undone_under_a_scale_and_after_a_conversion_to_float(tmp_path):
     image = nib.Nifti1Image(voxels.view(np.int16), np.eye(4))
     image.header.set_slope_inter(0.5, 0)
     nib.save(image, tmp_path / "a.nii")
-    np.testing.assert_array_equal(read_image(tmp_path / "a.nii").voxels, voxels / 2)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.nii").volume, voxels / 2)
 
 
 @pytest.mark.parametrize(("high", "kind"), [(150_000, "int16"), (150_000, "uint16"), (900, "uint8")])
@@ -76,9 +76,9 @@ def test_scans_that_fill_their_type_stay_as_they_are(kind):
 def test_labels_that_nibabel_scaled_are_whole_again(tmp_path, top, kind):
     labels = np.where(LABELS == 4, top, LABELS)
     nib.save(nib.Nifti1Image(labels.astype(float), np.eye(4), dtype=kind), tmp_path / "a.nii")
-    np.testing.assert_array_equal(read_label(tmp_path / "a.nii").voxels, labels)
+    np.testing.assert_array_equal(read_label(tmp_path / "a.nii").volume, labels)
     converted = save(tmp_path / "b.nii", nib.load(tmp_path / "a.nii").get_fdata(dtype=np.float32))
-    np.testing.assert_array_equal(read_label(converted).voxels, labels)
+    np.testing.assert_array_equal(read_label(converted).volume, labels)
 
 
 @pytest.mark.parametrize(("labels", "cause"), [(LABELS * 205.0, "scaled to fit a byte"), (TISSUE * 4, "fractions")])

@@ -55,7 +55,7 @@ def infer(client, case, folder, **params):
     assert answer.is_success, answer.text
     path = folder / f"answer{params['result_extension']}"
     path.write_bytes(answer.content)
-    assert read_scan(path).voxels.dtype == np.uint8
+    assert read_scan(path).volume.dtype == np.uint8
     return path
 
 
@@ -79,7 +79,7 @@ def test_the_loop_of_reviewing_and_fine_tuning(adapted, studies, tmp_path):
             image, expected = read_scan(studies / f"{case}.nii.gz"), voxels(tmp_path / f"masks/{case}.nii.gz")
             assert expected.any()
             for params in ({}, {"domain": domain, "result_extension": ".nii.gz"}):
-                served = read_label(infer(client, case, tmp_path, **params), image).voxels
+                served = read_label(infer(client, case, tmp_path, **params), image).volume
                 np.testing.assert_array_equal(VALUES[served], expected)
 
     def submit(case, order):
@@ -100,7 +100,7 @@ def test_the_loop_of_reviewing_and_fine_tuning(adapted, studies, tmp_path):
     def agreement(case):
         truth, served = (
             voxels(tmp_path / f"truth/{case}.nii.gz"),
-            VALUES[read_scan(infer(client, case, tmp_path)).voxels],
+            VALUES[read_scan(infer(client, case, tmp_path)).volume],
         )
         return 2 * ((truth == served) & (served > 0)).sum() / (np.isin(truth, VALUES[1:]).sum() + (served > 0).sum())
 
@@ -148,8 +148,8 @@ def test_a_translator_gives_its_picture_in_bytes(retina, translator, tmp_path):
     expected = read_scan(min((tmp_path / "out").rglob("images/*.mhd")))
     with serving(translator, studies, tmp_path / "app") as client:
         served = read_scan(infer(client, "oct", tmp_path, domain="spectralis", to="topcon"))
-    assert expected.voxels.dtype == np.uint16
-    np.testing.assert_allclose(served.voxels, expected.voxels / 257, atol=1)
+    assert expected.volume.dtype == np.uint16
+    np.testing.assert_allclose(served.volume, expected.volume / 257, atol=1)
     np.testing.assert_allclose(served.affine, expected.affine, atol=1e-6)
 
 

@@ -107,9 +107,9 @@ def test_real_scans_are_planned_and_recognised(real_data):
     assert all(label.one_piece for label in plan.labels)
     for domain in find_domains(folders):
         for case in domain.cases:
-            assert recognise(read_image(case.image).voxels, plan.domains, case.image).name == domain.name
+            assert recognise(read_image(case.image).volume, plan.domains, case.image).name == domain.name
 
-    ct, mr = (read_image(min((folder / "imagesTs").iterdir())).voxels for folder in reversed(folders))
+    ct, mr = (read_image(min((folder / "imagesTs").iterdir())).volume for folder in reversed(folders))
     ordinary = np.pad(np.select([ct < -124, ct > 274], [-1000, 1200], ct), 20, constant_values=-3024)
     assert recognise(ordinary, plan.domains, "x").name == "ct"
     for below_zero in (mr - mr.mean(), np.pad(mr, 8, constant_values=-1024)):

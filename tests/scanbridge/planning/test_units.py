@@ -66,7 +66,7 @@ def ct_and_mr():
 
 
 def loaded(voxels, modality=None):
-    return LoadScand()({"image": Scan(voxels, np.eye(4), modality=modality)})
+    return LoadScand()({"image": Scan.of_volume(voxels, np.eye(4), modality=modality)})
 
 
 def domain_of(voxels, named=None, modality=None, plan=None):
@@ -76,7 +76,7 @@ def domain_of(voxels, named=None, modality=None, plan=None):
 @pytest.mark.parametrize("offset", [0, 1000, 1024, 2048, 32768, -1024])
 @pytest.mark.parametrize("modality", [None, "CT"])
 def test_an_offset_is_taken_off_exactly(offset, modality):
-    np.testing.assert_array_equal(read_image(Scan(ct() + offset, np.eye(4), modality=modality)).voxels, ct())
+    np.testing.assert_array_equal(read_image(Scan.of_volume(ct() + offset, np.eye(4), modality=modality)).volume, ct())
 
 
 def test_an_offset_is_found_behind_padding():
