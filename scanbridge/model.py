@@ -20,7 +20,6 @@ from scanbridge.io.scan import Scan
 from scanbridge.metrics.volumes import volumes_of
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
-from scanbridge.sharing.export import export
 from scanbridge.sharing.models import find_bundle
 
 
@@ -91,6 +90,8 @@ class Model:
 
     def export(self, out: PathLike, format: str | None = None, public: bool = False) -> str:
         """As `scanbridge export`. Returns where the model went."""
+        from scanbridge.sharing.export import export  # applying a model needs none of its imports
+
         return export(self.folder, out, format, public, self.trust)
 
     @fitting_in_memory("Running the model")

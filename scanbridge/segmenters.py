@@ -1,6 +1,6 @@
 """Segmentation networks from MONAI, segmentation-models-pytorch and timm. All start from random weights.
 
-The libraries are imported on demand, since that takes seconds.
+The last two libraries are an extra, so they are imported on demand.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ import torch
 from monai.networks.nets import UNet
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from scanbridge.extras import require_extra
 
 
 class Routes(nn.Module):
@@ -52,6 +54,7 @@ def unet(
 
 
 def deeplabv3plus(in_channels: int, out_channels: int, targets: int, encoder: str, decoder_channels: int) -> nn.Module:
+    require_extra("networks", "The network deeplabv3plus")
     from segmentation_models_pytorch import DeepLabV3Plus
 
     sizes = {"in_channels": in_channels, "classes": out_channels, "decoder_channels": decoder_channels}
@@ -62,6 +65,7 @@ class HRNetV2(nn.Module):
     """timm's HRNet with the segmentation head of Wang et al.: all branches at the finest size, then 1×1 layers."""
 
     def __init__(self, in_channels: int, out_channels: int, variant: str) -> None:
+        require_extra("networks", "The network hrnet")
         import timm
 
         super().__init__()

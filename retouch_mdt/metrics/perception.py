@@ -5,14 +5,13 @@ from __future__ import annotations
 from importlib import resources
 from pathlib import Path
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
 from retouch_mdt.vgg import VGGFeatures, read_weights, weights_file
 from scanbridge.errors import UserError
+from scanbridge.extras import require_extra
 from scanbridge.files import PathLike
 
 INCEPTION = "timm/inception_v3.tv_in1k"
@@ -33,6 +32,10 @@ class InceptionFeatures(nn.Module):
     """
 
     def __init__(self, source: PathLike = INCEPTION) -> None:
+        require_extra("perceptual", "Scoring a translator")
+        import timm
+        from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
         super().__init__()
         path = weights_file(source, "inception")
         weights = read_weights(path)
@@ -69,6 +72,7 @@ class Lpips(nn.Module):
     """
 
     def __init__(self, vgg: VGGFeatures, side: int = 256) -> None:
+        require_extra("perceptual", "Scoring a translator")
         super().__init__()
         if "relu3_4" in vgg.layers:
             raise UserError(

@@ -1,4 +1,7 @@
-"""What each command does with its options."""
+"""What each command does with its options.
+
+Importing PyTorch and MONAI takes seconds. So each command imports what it needs itself, after checking its options.
+"""
 
 from __future__ import annotations
 
@@ -6,27 +9,24 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scanbridge.data.check import check_folders
-from scanbridge.data.layouts import find_domains
-from scanbridge.data.summary import summarise_domain
 from scanbridge.errors import UserError
 from scanbridge.files import read_json
-from scanbridge.label.launch import serve
-from scanbridge.metrics.predictions import score_predictions
-from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, format_tables, overlap_warning
-from scanbridge.metrics.translation_tables import format_translation_tables
-from scanbridge.model import Model
-from scanbridge.runs.demo import demo_requests
+from scanbridge.runs.methods import method_of
 from scanbridge.runs.request import Request
-from scanbridge.runs.sheet import write_sheet
-from scanbridge.runs.training import run_training
+
+if TYPE_CHECKING:
+    from scanbridge.model import Model
 
 REQUEST_OPTIONS = {field.name for field in fields(Request)}
 
 
 def check(options: Namespace) -> None:
+    from scanbridge.data.check import check_folders
+    from scanbridge.data.layouts import find_domains
+    from scanbridge.data.summary import summarise_domain
+
     domains = find_domains(options.data)
     findings = check_folders(domains)
     for domain in domains:
@@ -34,17 +34,22 @@ def check(options: Namespace) -> None:
     findings.report()
     print("No problems found" + ", apart from the warnings" * bool(findings.warnings) + ".")
     if options.sheet:
+        from scanbridge.runs.sheet import write_sheet
+
         write_sheet(options.data, options.sheet)
         print(f"Contact sheet: {options.sheet}")
 
 
 def train(options: Namespace) -> None:
+    method_of(options.command, options.method)  # refuses a misspelt one
     given = {name: value for name, value in vars(options).items() if name in REQUEST_OPTIONS}
     targets = getattr(options, "target", None) or ()
     _run(Request(sources=options.source, targets=targets, overrides=dict(options.set), **given), options.started)
 
 
 def demo(options: Namespace) -> None:
+    from scanbridge.runs.demo import demo_requests
+
     budget = {"minutes": options.minutes, "steps": options.steps}
     for request in demo_requests(options.phantom, options.out, options.seed, options.device, **budget):
         _run(request, time.monotonic())
@@ -52,6 +57,10 @@ def demo(options: Namespace) -> None:
 
 
 def _run(request: Request, started: float) -> None:
+    from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, overlap_warning
+    from scanbridge.metrics.translation_tables import format_translation_tables
+    from scanbridge.runs.training import run_training
+
     metrics = run_training(request, started)
     if "directions" in metrics:
         print(format_translation_tables(metrics))
@@ -66,9 +75,19 @@ def _run(request: Request, started: float) -> None:
     print(f"Report: {request.out / 'report.html'}")
 
 
+def _open(model: str, options: Namespace, translator: bool | None = None) -> Model:
+    from scanbridge.sharing.models import find_bundle
+
+    folder = find_bundle(model, translator)
+
+    from scanbridge.model import Model
+
+    return Model(folder, getattr(options, "device", None), options.trust)
+
+
 def _apply(model: str, translator: bool | None, configs: Sequence[str], options: Namespace, **values: Any) -> None:
     ids = dict(getattr(options, "set", ()))
-    opened = Model(model, options.device, options.trust, translator)
+    opened = _open(model, options, translator)
     opened.run(configs, ids, output_dir=options.out, domain=options.domain, **values)
 
 
@@ -82,6 +101,10 @@ def translate(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
+    from scanbridge.metrics.predictions import score_predictions
+    from scanbridge.metrics.tables import format_tables
+    from scanbridge.metrics.translation_tables import format_translation_tables
+
     if options.predictions:
         if options.set or options.domain:
             raise UserError("--set and --domain go with a MODEL, not with --predictions.")
@@ -99,11 +122,14 @@ def evaluate(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    print(f"Wrote {Model(options.model, trust=options.trust).export(options.out, options.format, options.public)}")
+    print(f"Wrote {_open(options.model, options).export(options.out, options.format, options.public)}")
 
 
 def label(options: Namespace) -> None:
-    model = Model(options.model, options.device, options.trust).ready()
+    model = _open(options.model, options).ready()
+
+    from scanbridge.label.launch import serve
+
     serve(model, options.studies, options.out, options.port, options.domain)
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from scanbridge.cli.commands import COMMANDS
 from scanbridge.cli.parser import build_parser
 from scanbridge.errors import fitting_in_memory, user_error_behind
 
@@ -32,8 +33,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
     options.started = time.monotonic()
     try:
-        from scanbridge.cli.commands import COMMANDS
-
         set_up_logging()
         with fitting_in_memory("This command"):
             COMMANDS[options.command](options)

@@ -23,9 +23,9 @@ from scanbridge.files import digest
 # What its server imports, without the gigabytes that only its sample apps need.
 NEEDED = (
     *("bcrypt", "cachetools", "dicomweb-client<0.60", "expiring_dict", "fastapi", "girder-client", "google-auth"),
-    *("httpx", "itk-io", "passlib", "psutil", "pydantic-settings", "pydicom<3", "pyjwt", "pynrrd", "python-multipart"),
-    *("pyyaml", "requests", "requests-toolbelt", "schedule", "setuptools", "shapely", "timeloop", "uvicorn"),
-    "watchdog",
+    *("httpx", "itk-io", "jsonschema", "passlib", "psutil", "pydantic-settings", "pydicom<3", "pyjwt", "pynrrd"),
+    *("python-multipart", "pyyaml", "requests", "requests-toolbelt", "schedule", "setuptools", "shapely", "timeloop"),
+    *("uvicorn", "watchdog"),
 )
 PINNED = ("monailabel==0.8.5", "pydicom-seg==0.4.1")
 

@@ -16,6 +16,7 @@ from filelock import FileLock
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
+from scanbridge.extras import require_extra
 from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
 from scanbridge.planning.describe import describe
@@ -54,6 +55,8 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         if resuming and not all(file.is_file() for file in plan_files.values()):
             raise UserError(f"{folder.path}: its stages were deleted, so it cannot be repeated. Choose a new --out.")
         plans = {title: Plan.load(file) for title, file in plan_files.items()} if resuming else pipeline.make_plans()
+        if request.scored and plans[pipeline.main.title].is_translator:
+            require_extra("perceptual", "A translator's report")  # now, and not after hours of training
         for plan in plans.values():
             logger.info("\n".join(f"{heading:<11}{text}" for heading, text in describe(plan)) + "\n")
 

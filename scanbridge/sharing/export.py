@@ -7,18 +7,20 @@ import tempfile
 from pathlib import Path
 
 from scanbridge.errors import UserError
+from scanbridge.extras import require_extra
 from scanbridge.files import PathLike, atomic_files, atomic_folder
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import Plan
 from scanbridge.sharing import archive, hub
 from scanbridge.sharing.bundle_writer import CARD, LICENSE, write_bundle
+from scanbridge.sharing.models import is_hub_address
 from scanbridge.sharing.training_record import read_stages
 from scanbridge.stored import WEIGHTS
 
 
 def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = False, trust: bool = False) -> str:
     """Write a model as a `folder`, a `zip` or `onnx` files, or publish it. Returns where it went."""
-    if hub.is_address(out):
+    if is_hub_address(out):
         if form not in (None, "folder"):
             raise UserError(f"--format {form}: the hub takes a bundle as a folder. Drop --format.")
         with tempfile.TemporaryDirectory() as scratch:
@@ -33,6 +35,8 @@ def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = 
         raise UserError(f"--format: there is no format {form!r}. Choose folder, zip or onnx.")
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path}: ONNX takes one file for each domain. Give a new folder, and --format onnx.")
+    if form == "onnx":
+        require_extra("onnx", "--format onnx")
     if form == "zip" and path.suffix.lower() != ".zip":
         path = path.with_name(f"{path.name}.zip")
     if path.is_file() or (path.is_dir() and (form == "zip" or any(path.iterdir()))):
@@ -45,7 +49,7 @@ def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = 
         with atomic_files(path, WEIGHTS) if path.exists() else atomic_folder(path) as folder:
             clean_copy(bundle, folder, trust)
             if form == "onnx":
-                from scanbridge.sharing.onnx import add_onnx  # its libraries take seconds to import
+                from scanbridge.sharing.onnx import add_onnx  # its libraries are an extra
 
                 add_onnx(folder, trust)
     return str(path)

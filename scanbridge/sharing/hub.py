@@ -19,10 +19,6 @@ ADDRESS = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>.+)
 HEADER = "---\nlibrary_name: monai\ntags: [scanbridge, medical]\n---\n\n"
 
 
-def is_address(model: PathLike) -> bool:
-    return str(model).startswith("hf:/")
-
-
 @contextmanager
 def _at(address: PathLike) -> Iterator[re.Match[str]]:
     match = ADDRESS.fullmatch(str(address).rstrip("/"))

@@ -1,4 +1,4 @@
-"""From a MODEL argument to a bundle folder."""
+"""From a MODEL argument to a bundle folder. The code for zips and for the hub is imported only for such a MODEL."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 from scanbridge.installed import pretrained_bundles
 from scanbridge.planning.plan import Plan
-from scanbridge.sharing import archive, hub
 from scanbridge.stored import PLAN, RUN_RECORD, WEIGHTS
+
+
+def is_hub_address(model: PathLike) -> bool:
+    return str(model).startswith("hf:/")
 
 
 def find_bundle(model: PathLike, translator: bool | None = False) -> Path:
@@ -23,10 +26,14 @@ def find_bundle(model: PathLike, translator: bool | None = False) -> Path:
 
 def _folder_of(model: PathLike) -> Path:
     """A user's own model wins over a pretrained one's name."""
-    if hub.is_address(model):
+    if is_hub_address(model):
+        from scanbridge.sharing import hub
+
         return hub.download(model)
     path, pretrained = Path(model).expanduser().absolute(), pretrained_bundles()
     if path.is_file():
+        from scanbridge.sharing import archive
+
         return archive.unpack(path)
     for folder in (path / "bundle", path):
         if (folder / PLAN).is_file() and ((folder / "configs").is_dir() or (folder / WEIGHTS).is_file()):

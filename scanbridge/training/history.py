@@ -5,21 +5,26 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ignite.engine import Engine, Events
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from scanbridge.extras import has_extra
 from scanbridge.files import PathLike, write_json
 from scanbridge.ranks import is_writer
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
 FORMAT_VERSION = 1
 POINTS = 100  # on a curve
 
 
 class History:
-    """Averages a trainer's losses into curves, written as TensorBoard events and at the end as `history.json`.
+    """Averages a trainer's losses into curves, and writes them at the end as `history.json`.
+
+    Where TensorBoard is installed, it also gets each point at once.
 
     Args:
         validator: an evaluator whose metrics become curves too.
@@ -29,6 +34,7 @@ class History:
         self.folder, self.validator = Path(folder), validator
         self.curves: dict[str, list[tuple[int, float]]] = {}
         self.pending: dict[str, list[float]] = {}
+        self.writes_events = has_extra("tensorboard")
         self.events: SummaryWriter | None = None
 
     def attach(self, trainer: Engine) -> None:
@@ -41,7 +47,9 @@ class History:
 
     def _note_losses(self, trainer: Any) -> None:
         step, steps = trainer.state.iteration, trainer.state.max_epochs
-        if self.events is None:
+        if self.writes_events and self.events is None:
+            from torch.utils.tensorboard import SummaryWriter
+
             # Points that a killed run logged after its last checkpoint are about to be logged again.
             self.events = SummaryWriter(str(self.folder), purge_step=step, flush_secs=10)
         for name, value in trainer.state.output.items():

@@ -17,6 +17,7 @@ from packaging.requirements import Requirement
 def test_a_release_that_is_too_old_is_not_allowed(package, too_old, system):
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    needs = [Requirement(line) for line in setup["options"]["install_requires"].splitlines() if line]
+    lines = setup["options"]["install_requires"] + setup["options.extras_require"]["all"]
+    needs = [Requirement(line) for line in lines.splitlines() if line]
     applying = [need for need in needs if not need.marker or need.marker.evaluate({"sys_platform": system})]
     assert any(need.name == package and too_old not in need.specifier for need in applying)

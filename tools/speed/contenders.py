@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
+import scanbridge.api  # noqa: F401  # commands import on demand, and that is not to be timed
 from scanbridge.cli.commands import COMMANDS
 from scanbridge.cli.parser import build_parser
 from scanbridge.runs.workflow import Workflow
