@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from scanbridge.errors import UserError
 
 if TYPE_CHECKING:
-    from scanbridge.api import Model, adapt, load, train, train_translator
+    from scanbridge.api import Model, adapt, evaluate_folds, load, train, train_translator
 
 __version__ = "0.3.0"
-__all__ = ["Model", "UserError", "adapt", "load", "train", "train_translator"]
+__all__ = ["Model", "UserError", "adapt", "evaluate_folds", "load", "train", "train_translator"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from scanbridge.data.layouts import DataArgument, as_list
 from scanbridge.errors import UserError
-from scanbridge.files import PathLike
+from scanbridge.files import PathLike, read_json
+from scanbridge.folds import score_folds
 from scanbridge.model import Model
 from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
@@ -35,6 +37,12 @@ def train_translator(
 ) -> Model:
     """Run or resume `scanbridge train-translator`."""
     return _trained(Request("train-translator", method, Path(out), as_list(source), as_list(target), **options))
+
+
+def evaluate_folds(runs: Sequence[PathLike], data: DataArgument, out: PathLike, **options: Any) -> dict[str, Any]:
+    """Pool the runs of several `fold`s, as `scanbridge evaluate` does. The `options` are `domain` and `rename`."""
+    score_folds([Model(run, translator=False) for run in runs], data, Path(out), **options)
+    return read_json(Path(out) / "metrics.json")
 
 
 def _trained(request: Request) -> Model:

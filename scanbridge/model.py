@@ -12,6 +12,7 @@ from typing import Any
 from monai.transforms import Compose, SaveImaged
 
 from scanbridge.data.layouts import DataArgument
+from scanbridge.data.renaming import Renames
 from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
 from scanbridge.files import PathLike, read_json
 from scanbridge.inference.memory import as_source, like
@@ -80,12 +81,24 @@ class Model:
         return like(replace(first, is_picture=item["image"].meta["is_picture"]), image)
 
     def evaluate(
-        self, data: DataArgument, split: str = "test", domain: str | None = None, out: PathLike | None = None
+        self,
+        data: DataArgument,
+        split: str = "test",
+        domain: str | None = None,
+        out: PathLike | None = None,
+        rename: Renames = None,
     ) -> dict[str, Any]:
         """The content of `metrics.json`. The tables are kept if `out` names a folder for them."""
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(out or scratch)
-            self.run(["inference", "evaluate"], dataset_dir=data, split=split, domain=domain, output_dir=folder)
+            self.run(
+                ["inference", "evaluate"],
+                dataset_dir=data,
+                split=split,
+                domain=domain,
+                output_dir=folder,
+                rename=rename,
+            )
             return read_json(folder / "metrics.json")
 
     def export(self, out: PathLike, format: str | None = None, public: bool = False) -> str:

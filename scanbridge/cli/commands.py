@@ -5,16 +5,19 @@ Importing PyTorch and MONAI takes seconds. So each command imports what it needs
 
 from __future__ import annotations
 
+import itertools
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scanbridge.errors import UserError
 from scanbridge.files import read_json
 from scanbridge.runs.methods import method_of
 from scanbridge.runs.request import Request
+from scanbridge.stored import RUN_RECORD
 
 if TYPE_CHECKING:
     from scanbridge.model import Model
@@ -25,9 +28,12 @@ REQUEST_OPTIONS = {field.name for field in fields(Request)}
 def check(options: Namespace) -> None:
     from scanbridge.data.check import check_folders
     from scanbridge.data.layouts import find_domains
+    from scanbridge.data.renaming import with_renames
+    from scanbridge.data.structures import require_known_renames
     from scanbridge.data.summary import summarise_domain
 
-    domains = find_domains(options.data)
+    domains = with_renames(find_domains(options.data), options.rename)
+    require_known_renames(domains)
     findings = check_folders(domains)
     for domain in domains:
         print(domain.name, *summarise_domain(domain, findings), sep="\n  ")
@@ -36,7 +42,7 @@ def check(options: Namespace) -> None:
     if options.sheet:
         from scanbridge.runs.sheet import write_sheet
 
-        write_sheet(options.data, options.sheet)
+        write_sheet(options.data, options.sheet, options.rename)
         print(f"Contact sheet: {options.sheet}")
 
 
@@ -108,17 +114,35 @@ def evaluate(options: Namespace) -> None:
     if options.predictions:
         if options.set or options.domain:
             raise UserError("--set and --domain go with a MODEL, not with --predictions.")
-        score_predictions(options.predictions, options.paths, options.split, options.labels, options.out)
+        score_predictions(
+            options.predictions, options.paths, options.split, options.labels, options.out, options.rename
+        )
     else:
-        model, *data = options.paths
+        runs = list(itertools.takewhile(lambda path: (Path(path) / RUN_RECORD).is_file(), options.paths))
+        models = runs or options.paths[:1]
+        data = options.paths[len(models) :]
         if not data:
             raise UserError("evaluate needs MODEL and DATA, or --predictions DIR and DATA.")
         if options.labels:
             raise UserError("--labels goes with --predictions. A MODEL is scored on all its structures.")
-        _apply(model, None, ["inference", "evaluate"], options, dataset_dir=data, split=options.split)
+        if len(models) > 1:
+            _pool_folds(models, data, options)
+        else:
+            values = {"dataset_dir": data, "split": options.split, "rename": options.rename}
+            _apply(models[0], None, ["inference", "evaluate"], options, **values)
     metrics = read_json(options.out / "metrics.json")
     print(format_translation_tables(metrics) if "directions" in metrics else format_tables(metrics))
     print(f"Tables: {options.out}")
+
+
+def _pool_folds(runs: Sequence[str], data: Sequence[str], options: Namespace) -> None:
+    if options.split != "test" or options.set:
+        raise UserError("Several runs are each scored on their own fold, so --split and --set cannot be given.")
+    models = [_open(run, options, translator=False) for run in runs]
+
+    from scanbridge.folds import score_folds
+
+    score_folds(models, data, options.out, options.domain, options.rename)
 
 
 def export(options: Namespace) -> None:

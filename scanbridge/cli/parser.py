@@ -54,6 +54,10 @@ def _add_list(parser: argparse.ArgumentParser, option: str, metavar: str, text: 
     parser.add_argument(option, nargs="+", action="extend", metavar=metavar, help=text, required=required)
 
 
+def _add_rename(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--rename", "OLD=NEW", "read the data's structure OLD as NEW")
+
+
 def _add_set(parser: argparse.ArgumentParser, text: str) -> None:
     parser.add_argument("--set", type=assignment, nargs="+", action="extend", default=[], metavar="ID=VALUE", help=text)
 
@@ -81,7 +85,9 @@ def _add_training(parser: argparse.ArgumentParser, command: str) -> None:
     parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
     if labelled:
         _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
+        _add_rename(parser)
     _add_list(parser, "--test-cases", "CASE", "cases to hold out")
+    parser.add_argument("--fold", metavar="K/N", help="for cross-validation, hold out fold K of N, by patient")
     parser.add_argument("--plan", type=Path, metavar="FILE", help="JSON that overrides any part of the plan")
     _add_set(parser, "set a config id in all stages, or in one as STAGE.ID")
     _add_device(parser)
@@ -107,6 +113,8 @@ def build_parser() -> Parser:
         "--sheet", type=Path, metavar="PNG", help="draw the scans as the network will see them; give the source first"
     )
 
+    _add_rename(check)
+
     train = command("train", "train on labelled scans")
     _add_training(train, "train")
 
@@ -128,7 +136,10 @@ def build_parser() -> Parser:
         each.add_argument("inputs", nargs="+", metavar="INPUT", help="a scan, a DICOM series, or a folder of those")
 
     evaluate = command("evaluate", "score a segmenter or masks against labels, or a translator against real scans")
-    evaluate.add_argument("paths", nargs="+", metavar="[MODEL] DATA", help=f"{MODEL}, then data folders")
+    evaluate.add_argument(
+        "paths", nargs="+", metavar="[MODEL...] DATA", help=f"{MODEL}, or the runs of several folds; then data"
+    )
+    _add_rename(evaluate)
     evaluate.add_argument("--predictions", type=Path, metavar="DIR", help="score these masks, in place of a MODEL")
     evaluate.add_argument("--split", choices=("test", "train", "validation", "all"), default="test")
     _add_set(evaluate, "set an id of the evaluate config, such as inception=FILE")

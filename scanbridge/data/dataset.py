@@ -12,9 +12,17 @@ from typing import Literal
 Part = Literal["train", "test"]
 
 
+SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
+
+
 def structure_key(name: str) -> str:
-    """The form in which structure names are compared: `Left_Kidney` is `left kidney`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    """The form in which structure names are compared: `Kidney_L`, `kidney_left` and `LeftKidney` are `left kidney`."""
+    words = re.split(r"[\s_,()-]+", unicodedata.normalize("NFC", name).casefold())
+    rest = "".join(word for word in words if word not in SIDES)
+    side = "".join(SIDES[word] for word in words if word in SIDES)
+    if not side and (joined := re.fullmatch("(left|right)(.+)", rest)):
+        side, rest = joined.groups()
+    return rest + side if rest else "".join(words)
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Structure:
     name: str
     values: tuple[int, ...]
     default: bool = True  # whether it is segmented when the user lists no structures
+    former_names: tuple[str, ...] = ()  # what label files call it, where `--rename` has changed that
 
 
 def numbered(values: Iterable[int]) -> tuple[Structure, ...]:
@@ -58,6 +67,7 @@ class Domain:
         stray_labels: label files that no image pairs with.
         is_oct: whether the layout or its dataset.json says that the scans are OCT.
         translated: for the output of `translate`, the domains that it was translated from and to.
+        renames: pairs of a structure's name in the data and the name to use for it.
     """
 
     name: str
@@ -69,6 +79,7 @@ class Domain:
     stray_labels: tuple[Path, ...] = ()
     is_oct: bool = False
     translated: tuple[str, str] | None = None
+    renames: tuple[tuple[str, str], ...] = ()
 
     def part(self, part: Part) -> list[Case]:
         return [case for case in self.cases if case.part == part]

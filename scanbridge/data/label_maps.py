@@ -56,8 +56,9 @@ def _values(scan: Scan) -> tuple[int, ...]:
 
 def _named(values: Iterable[int], path: Path, table: Sequence[Structure]) -> dict[int, str]:
     """A file's own names count if its table has any of them. They may all be like `Segment_1`, and mean nothing."""
-    own, declared = segment_names(path), {structure_key(structure.name) for structure in table}
-    names = {value: name for value, name in own.items() if structure_key(name) in declared}
+    own = segment_names(path)
+    declared = {structure_key(name): s.name for s in table for name in s.former_names or (s.name,)}
+    names = {value: declared[structure_key(name)] for value, name in own.items() if structure_key(name) in declared}
     names = names or {value: structure.name for structure in table or numbered(values) for value in structure.values}
     if unknown := [own.get(value, value) for value in values if value not in names]:
         raise UserError(f"{path}: has the undeclared label values {unknown[:8]}. Declare them, or correct the file.")

@@ -33,7 +33,11 @@ class Labelling:
 
     def as_json(self) -> list[object]:
         """For the hashes of caches and checkpoints."""
-        return [[(s.name, s.values) for s in self.table], [s.name for s in self.structures], self.unlabelled]
+        return [
+            [(s.name, s.values, s.former_names) for s in self.table],
+            [s.name for s in self.structures],
+            self.unlabelled,
+        ]
 
 
 def labelling_of(
@@ -52,7 +56,7 @@ def labelling_of(
         found = f"it has {', '.join(s.name for s in table)}" if table else "its labels have no names"
         raise UserError(
             f"{domain.folder}: has no structure called {wanted[0].name!r} ({found}). "
-            'Name its labels alike in dataset.json, as in {"labels": {"1": "liver"}}.'
+            'Name its labels alike with --rename OLD=NEW, or in dataset.json, as in {"labels": {"1": "liver"}}.'
         )
     if not table:
         _require_same_numbers(domain.folder, wanted, labels)
@@ -100,6 +104,6 @@ def misnamed(domain: Domain, wanted: Sequence[Structure]) -> str | None:
     if not (missing and others):
         return None
     return (
-        f"{domain.folder}: has no structure called {missing}, but has {others}. Name them alike in dataset.json. "
+        f"{domain.folder}: has no structure called {missing}, but has {others}. Name them alike with --rename OLD=NEW. "
         "If they are different structures, declare them all in the dataset.json of each folder."
     )

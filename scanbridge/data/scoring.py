@@ -8,13 +8,23 @@ from collections.abc import Collection, Sequence
 from scanbridge.data.dataset import Case, Domain, Structure
 from scanbridge.data.items import ScoringItem, labelled_item
 from scanbridge.data.labelling import labelling_of
+from scanbridge.data.layouts import DataArgument, find_domains
+from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import with_named_test_part
 from scanbridge.data.stored_splits import StoredSplits
+from scanbridge.data.structures import require_known_renames
 from scanbridge.errors import UserError, suggestion
 
 SPLIT_NAMES = ("test", "train", "validation", "all")
 
 logger = logging.getLogger(__name__)
+
+
+def domains_to_score(data: DataArgument, rename: Renames) -> list[Domain]:
+    domains = with_renames(find_domains(data), rename)
+    if domains:
+        require_known_renames(domains)
+    return domains
 
 
 def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> list[Case]:

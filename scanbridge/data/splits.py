@@ -6,6 +6,7 @@ ignores a target's labels.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -57,6 +58,32 @@ def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) ->
     if named != domain or any(case.label or not use_labels for case in domain.part("test")):
         return named
     return held_out(domain, seeded_share(domain.part("train"), TEST_SHARE, "test"))
+
+
+def parsed_fold(fold: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", str(fold))
+    if not match or not 1 <= int(match[1]) <= int(match[2]) or int(match[2]) < 2:
+        raise UserError(f"--fold: {fold!r} is not K/N, such as 2/5. K counts from 1, and N is at least 2.")
+    return int(match[1]), int(match[2])
+
+
+def with_fold_held_out(domain: Domain, fold: str, is_source: bool) -> Domain:
+    """The training part is dealt into folds by whole patients, and this fold joins the test part.
+
+    A target with fewer patients than folds stays whole, since it may have been given only to adapt to.
+    """
+    number, count = parsed_fold(fold)
+    patients = patients_of(domain.part("train"))
+    sizes = Counter(patients.values())
+    if len(sizes) < count:
+        if is_source:
+            raise UserError(f"--fold {fold}: {domain.folder} has only {len(sizes)} patients. Choose fewer folds.")
+        return domain
+    filled, folds = [0] * count, {}
+    for patient in sorted(sizes, key=lambda name: (-sizes[name], digest(["fold", name]))):
+        folds[patient] = emptiest = filled.index(min(filled))
+        filled[emptiest] += sizes[patient]
+    return held_out(domain, {name for name, patient in patients.items() if folds[patient] == number - 1})
 
 
 def with_shared_patients_held_out(domains: Sequence[Domain]) -> list[Domain]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scanbridge.data.dataset import Domain, Structure, numbered, structure_key
 from scanbridge.data.label_maps import values_in
+from scanbridge.data.renaming import renamed
 from scanbridge.errors import UserError, suggestion
 from scanbridge.io.segments import segment_names
 
@@ -15,8 +16,19 @@ MOST_STRUCTURES = 255  # class indices are stored and served as uint8
 
 def table_of(domain: Domain) -> tuple[Structure, ...]:
     """A domain's label table, or else the segments that its label files name. So it may open those."""
-    if domain.structures:
-        return domain.structures
+    return renamed(domain.structures or _named_by_labels(domain), domain.renames)
+
+
+def require_known_renames(domains: Sequence[Domain]) -> None:
+    """Each old name must be in some domain's table."""
+    names = [name for domain in domains if domain.renames for s in table_of(domain) for name in s.former_names]
+    for old, _ in domains[0].renames:
+        if structure_key(old) not in map(structure_key, names):
+            advice = suggestion(old, names) if names else "Name the labels' values in a dataset.json."
+            raise UserError(f"--rename: the data has no structure called {old!r}. {advice}")
+
+
+def _named_by_labels(domain: Domain) -> tuple[Structure, ...]:
     found: dict[str, Structure] = {}
     names = {case.label: segment_names(case.label) for case in domain.cases if case.label}
     for label, own in names.items():

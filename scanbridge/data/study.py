@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
+from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
     held_out,
     require_known_cases,
     split_like,
     validation_names,
+    with_fold_held_out,
     with_named_test_part,
     with_shared_patients_held_out,
     with_test_part,
 )
+from scanbridge.data.structures import require_known_renames
 from scanbridge.errors import UserError
 
 
@@ -32,6 +36,8 @@ class Study:
         labelled: False for a translator, which needs no labels, and sets aside a share of every domain to be scored.
         validates: whether a share of the labelled cases is set aside to validate on.
         earlier_use: for a run that resumes, what it did with a case. That holds, whatever the rules say now.
+        fold: `K/N`, to hold out one of N folds.
+        rename: other names for the data's structures.
     """
 
     def __init__(
@@ -43,7 +49,10 @@ class Study:
         labelled: bool = True,
         validates: bool = True,
         earlier_use: Callable[[Domain, Case], str | None] | None = None,
+        fold: str | None = None,
+        rename: Renames = None,
     ) -> None:
+        self.fold, self.rename = fold, rename
         self.labelled, self.validates, self.earlier_use = labelled, validates, earlier_use
         self._sources, self._targets = sources, targets
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
@@ -55,15 +64,15 @@ class Study:
         return not self._sources and not self._targets
 
     def with_labels(self, labels: Sequence[str]) -> Study:
-        return Study(
-            self._sources, self._targets, labels, self.test_cases, self.labelled, self.validates, self.earlier_use
-        )
+        study = copy.copy(self)
+        study.labels = labels
+        return study
 
     def with_source_names(self, names: Sequence[str], validates: bool) -> Study:
-        study = Study(
-            self._sources, self._targets, self.labels, self.test_cases, self.labelled, validates, self.earlier_use
-        )
+        study = copy.copy(self)
+        vars(study).pop("domains", None)
         study.sources = [replace(domain, name=name) for domain, name in zip(self.sources, names, strict=True)]
+        study.validates = validates
         return study
 
     @cached_property
@@ -102,8 +111,12 @@ class Study:
         return [self._split(domain, spares_a_share=not self.labelled) for domain in domains]
 
     def _split(self, domain: Domain, spares_a_share: bool) -> Domain:
+        (domain,) = with_renames([domain], self.rename)
         if self.earlier_use:
             return held_out(domain, self._earlier(domain, "test"))
+        if self.fold:  # a layout's usual test cases take part in the folds
+            domain = with_named_test_part(replace(domain, usual_test_cases=()), self.test_cases)
+            return with_fold_held_out(domain, self.fold, is_source=spares_a_share)
         if spares_a_share:
             return with_test_part(domain, self.test_cases, self.labelled)
         return with_named_test_part(domain, self.test_cases)
@@ -119,6 +132,9 @@ class Study:
         for domain in domains:
             if not domain.part("train"):
                 raise UserError(f"{domain.folder}: has test cases only. Give a folder with cases to train on.")
+        # Names that only a target's label files hold cannot be checked yet, since those stay closed.
+        if self.labelled and all(t.structures or not any(case.label for case in t.cases) for t in self.targets):
+            require_known_renames(domains)
         require_known_cases(self.test_cases, domains)
         return domains
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from scanbridge.data.items import Item, ScoringItem, image_item
-from scanbridge.data.layouts import DataArgument, find_domains, find_inputs
-from scanbridge.data.scoring import labelled_cases, scoring_items
+from scanbridge.data.layouts import DataArgument, find_inputs
+from scanbridge.data.renaming import Renames
+from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
@@ -17,7 +18,7 @@ def items_to_segment(inputs: DataArgument) -> list[Item]:
 
 
 def items_to_evaluate(
-    data: DataArgument, split: str, plan: Plan, bundle_root: PathLike, domain: str | None
+    data: DataArgument, split: str, plan: Plan, bundle_root: PathLike, domain: str | None, rename: Renames = None
 ) -> list[ScoringItem]:
     """The labelled cases of one split of DATA.
 
@@ -27,7 +28,7 @@ def items_to_evaluate(
     splits = StoredSplits.beside(Path(bundle_root))
     known = {planned.name for planned in plan.domains}
     items = []
-    for found in find_domains(data):
+    for found in domains_to_score(data, rename):
         name, stored = domain or (found.name if found.name in known else None), splits and splits.with_relatives(found)
         cases = labelled_cases(found, split, stored)
         items += scoring_items(found, cases, plan.structures, plan.expected_structures, name, stored)

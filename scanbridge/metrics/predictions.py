@@ -8,8 +8,9 @@ from pathlib import Path
 from scanbridge.data.dataset import structure_key
 from scanbridge.data.label_maps import LabelMap, drawn_in
 from scanbridge.data.label_table import read_label_table
-from scanbridge.data.layouts import DataArgument, case_name, find_domains
-from scanbridge.data.scoring import labelled_cases, scoring_items
+from scanbridge.data.layouts import DataArgument, case_name
+from scanbridge.data.renaming import Renames
+from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
 from scanbridge.data.structures import choose_among, choose_structures, table_of
 from scanbridge.errors import UserError
 from scanbridge.io.formats import scans_in
@@ -20,7 +21,7 @@ from scanbridge.metrics.tables import table_paths, write_tables
 
 
 def score_predictions(
-    folder: Path, data: DataArgument, split: str, labels: Sequence[str] | None, output_dir: Path
+    folder: Path, data: DataArgument, split: str, labels: Sequence[str] | None, output_dir: Path, rename: Renames = None
 ) -> None:
     """Score `folder/<case>.<format>` against a split of DATA, and write the tables.
 
@@ -32,7 +33,7 @@ def score_predictions(
     table = read_label_table(folder)
     require_writable(output_dir, table_paths(output_dir))
     rows: list[Row] = []
-    for domain in find_domains(data):
+    for domain in domains_to_score(data, rename):
         written = table or table_of(domain)
         structures = choose_among(table, labels, folder) if table else choose_structures(domain, labels)
         cases = labelled_cases(domain, split, None)

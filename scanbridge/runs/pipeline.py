@@ -25,6 +25,7 @@ OWN_IDS = {
     **dict.fromkeys(("dataset_dir", "study"), "--source"),
     **dict.fromkeys(("target_dir", "target"), "--target"),
     **dict.fromkeys(("plan", "plan_overrides"), "--plan"),
+    **{"fold": "--fold", "rename": "--rename"},
     **dict.fromkeys(("device", "device_name"), "--device"),
     **{"initial_bundle": "--from", "labels": "--labels", "test_cases": "--test-cases", "seed": "--seed"},
     **{"network_name": "--network", "trust": "--trust", "route": "--target"},
@@ -48,7 +49,9 @@ class Pipeline:
         labelled = self.method.needs_labels
         stored = StoredSplits.of_run(self.folder.path) if self.folder.has_progress else None
         data = (request.sources, request.targets, request.labels, request.test_cases, labelled)
-        self.study = Study(*data, earlier_use=stored.use_of if stored else None)
+        self.study = Study(
+            *data, earlier_use=stored.use_of if stored else None, fold=request.fold, rename=request.rename
+        )
         self.start = find_bundle(request.start, translator=not labelled) if request.start else None
         self.voxel_digests = self._check(stored)
         if self.start and self.method.on_target_labels:

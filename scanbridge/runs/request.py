@@ -38,6 +38,8 @@ class Request:
     network: str | None = None
     labels: Sequence[str] | None = None
     test_cases: Sequence[str] | None = None
+    fold: str | None = None
+    rename: Mapping[str, str] | Sequence[str] | None = None
     plan: PathLike | None = None
     seed: int = 0
     device: str | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from scanbridge.data.items import Item, image_item
+from scanbridge.data.renaming import Renames
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.outputs import recorded, require_writable
@@ -25,12 +26,12 @@ TILE, LINE = 200, 18  # pixels
 OPPOSITE = str.maketrans("RLAPSI", "LRPAIS")
 
 
-def write_sheet(data: Sequence[str], path: Path) -> None:
+def write_sheet(data: Sequence[str], path: Path, rename: Renames = None) -> None:
     """The first of DATA is the source, whose labels are drawn too."""
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UserError(f"{path}: --sheet writes a picture. End its name in .png.")
     require_writable(path.parent, [path])
-    study = Study(data[:1], data[1:], validates=False)
+    study = Study(data[:1], data[1:], validates=False, rename=rename)
     workflow = Workflow("scanbridge_segmenter", ["train"], study=study)
     plan = workflow["planner"].make()
     preprocessing = Workflow("scanbridge_segmenter", ["train"], plan=plan)["preprocessing"]

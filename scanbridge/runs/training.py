@@ -83,7 +83,10 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
             configs[first.title],
             steps[first.title],
         ]
-        inputs = [plans[first.title].model_dump(mode="json"), *map(settings.get, ("data", "--seed", "--from"))]
+        inputs = [
+            plans[first.title].model_dump(mode="json"),
+            *map(settings.get, ("data", "--rename", "--seed", "--from")),
+        ]
         with _shared(request.shared and request.shared / digest([recipe, inputs]), chain[0]):
             _run_stage(pipeline, chain[0], steps)
         for link in chain[1:]:
@@ -113,6 +116,8 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "--network": request.network,
         "--labels": request.labels,
         "--test-cases": request.test_cases,
+        "--fold": request.fold,
+        "--rename": request.rename,
         "--plan": read_json(Path(request.plan)) if request.plan else None,
         "--from": content_digest(pipeline.start / WEIGHTS) if pipeline.start else None,
         "--seed": request.seed,
