@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from mmwhs_pnp.router import PlugAndPlay
+from scanbridge.networks import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import Losses, StepTrainer
 
@@ -29,7 +30,7 @@ class AdaBNTrainer(StepTrainer):
             norm.momentum = 1 / number  # a plain mean, in which the source's statistics have no part
         before = self._means()
         with self.autocast():
-            self.network(self.target.batch(random, self.state.device)["image"], self.route)
+            self.network(stacked(self.target.batch(random, self.state.device)["image"]), self.route)
         return {"change_of_means": (self._means() - before).abs().mean()}
 
     def _means(self) -> torch.Tensor:

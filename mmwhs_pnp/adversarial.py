@@ -17,7 +17,7 @@ from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
 from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.errors import UserError
-from scanbridge.networks import place
+from scanbridge.networks import place, stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import kernels
@@ -109,7 +109,7 @@ class AdversarialDamTrainer(StepTrainer):
 
     def _views(self, sampler: SlabSampler, route: int, number: int) -> Views:
         """What each critic sees of a route's batch with this number."""
-        slabs = sampler.batch(self.generator(number, route), self.state.device)["image"]
+        slabs = stacked(sampler.batch(self.generator(number, route), self.state.device)["image"])
         with self.autocast():
             features = self.network.features(slabs, route)
             return {name: critic.view(features) for name, critic in self.critics.items()}

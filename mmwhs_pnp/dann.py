@@ -14,7 +14,7 @@ from mmwhs_pnp.adversarial import MakeOptimizer
 from mmwhs_pnp.critics import FeatureCritic
 from mmwhs_pnp.losses import logistic_loss
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.networks import place
+from scanbridge.networks import place, stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import as_labelled
@@ -60,7 +60,7 @@ class DANNTrainer(StepTrainer):
         count = len(source["image"])
         self.network.eval().dam(self.route).train()
         with self.autocast():
-            features = self.network.features(torch.cat([source["image"], target["image"]]), self.route)
+            features = self.network.features(stacked(torch.cat([source["image"], target["image"]])), self.route)
             scores = self.classifier(reverse_gradient(self.view(features), strength))
         losses = {
             "segmentation": self.loss_function(as_labelled(features["logits"][:count], source), source["label"]),

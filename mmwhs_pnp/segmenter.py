@@ -51,7 +51,7 @@ class PnPAdaNet(PlugAndPlay):
 
     Args:
         out_channels: classes, background included.
-        in_channels: adjacent slices in a slab.
+        in_channels: a slab's adjacent slices times its channels.
         targets: how many DAMs to hold.
         depth: the last stage that a DAM replaces.
         channels: widths of RM1, RM2, RM3, RM4, RM5-6 and RM7-Conv10.

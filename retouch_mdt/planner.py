@@ -19,11 +19,13 @@ from scanbridge.data.items import Item
 from scanbridge.data.patients import patients_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
-from scanbridge.io.reading import read_image
+from scanbridge.io.channels import ChannelChoice
+from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network
+from scanbridge.planning.channels import choose_channels
 from scanbridge.planning.geometry import choose_plane, geometry_2d, plan_geometry
-from scanbridge.planning.plan import DomainPlan, Geometry, Plan
+from scanbridge.planning.plan import DomainPlan, Geometry, Plan, Scaling
 from scanbridge.planning.planner import Planner, rows_and_columns
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.sampling.items import image_items
@@ -63,7 +65,8 @@ class TranslatorPlanner(Planner):
         if not destinations or len(study.domains) < 2:
             raise UserError("A translator needs two domains. Give a --target, or several --source folders.")
         cases = [spread_over(study.training_cases(domain), SAMPLED_CASES) for domain in study.domains]
-        surveys = self._surveys(cases)
+        choice = choose_channels(study.domains, self.channels, translator=True)
+        surveys = self._surveys(cases, choice)
         is_2d = surveys[0][0].is_2d
         patch = rows_and_columns(self.patch or self.patches["2d" if is_2d else "3d"])
         if is_2d:
@@ -73,7 +76,7 @@ class TranslatorPlanner(Planner):
         routes = {domain.name: route for route, domain in enumerate(destinations, start=1)}
         network = plan_network(self.network_name, self.size, translator=True)
         domains = [
-            self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry)
+            self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry, choice)
             for domain, sample, scans in zip(study.domains, cases, surveys, strict=True)
         ]
         plan = Plan(
@@ -82,22 +85,24 @@ class TranslatorPlanner(Planner):
             oct=is_2d and (surveys[0][0].is_oct or are_oct(domains)),
             network=network.model_copy(update={"args": network.args | dict(self.network_args)}),
             geometry=geometry,
+            channels=choice.used,
+            stored_channels=choice.stored,
             domains=domains,
         )
         plan = plan.overridden_by(Path(self.overrides)) if self.overrides else plan
         check_patch(plan)
         return plan
 
-    def _surveys(self, cases: Sequence[Sequence[Case]]) -> list[list[ScanSurvey]]:
+    def _surveys(self, cases: Sequence[Sequence[Case]], choice: ChannelChoice) -> list[list[ScanSurvey]]:
         """Scans count as CT or MR only where their values or voxel sizes say so."""
         if not any(domain.is_oct for domain in self.study.domains) and not self._asks_for_2d():
-            surveys = [[survey_scan(case) for case in sample] for sample in cases]
+            surveys = [[survey_scan(case, choice=choice) for case in sample] for sample in cases]
             scans = [scan for domain in surveys for scan in domain]
-            has_size = any(scan.hounsfield or (scan.spacing != 1).sum() > 1 for scan in scans)
+            has_size = any(scan.hounsfield[0] or (scan.spacing != 1).sum() > 1 for scan in scans)
             kinds = {scan.is_2d for scan in scans}
             if kinds == {True} or (kinds == {False} and has_size):
                 return surveys
-        return [[survey_scan(case, is_oct=True) for case in sample] for sample in cases]
+        return [[survey_scan(case, is_oct=True, choice=choice) for case in sample] for sample in cases]
 
     def continuing(self, plan: Plan) -> Plan:
         """A trained translator has modules for its own domains, and keeps those."""
@@ -107,11 +112,17 @@ class TranslatorPlanner(Planner):
         return plan
 
     def _plan_domain(
-        self, domain: Domain, route: int, cases: Sequence[Case], scans: Sequence[ScanSurvey], geometry: Geometry
+        self,
+        domain: Domain,
+        route: int,
+        cases: Sequence[Case],
+        scans: Sequence[ScanSurvey],
+        geometry: Geometry,
+        choice: ChannelChoice,
     ) -> DomainPlan:
         looks, is_2d = [scan.appearance for scan in scans], geometry.dimensions == 2
-        hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans) and not is_2d
-        slices, marks = [_middle_slice(case, geometry, hounsfield) for case in cases], []
+        hounsfield = 2 * sum(scan.hounsfield[0] for scan in scans) > len(scans) and not is_2d
+        slices, marks = [_middle_slice(case.read(choice), geometry, hounsfield) for case in cases], []
         if is_2d:
             # One patient's anatomy recurs from B-scan to B-scan, as a mark does.
             marks = find_marks(list(dict(zip(patients_of(cases).values(), slices, strict=True)).values()))
@@ -121,16 +132,14 @@ class TranslatorPlanner(Planner):
             name=domain.name,
             role="source" if domain in self.study.sources else "target",
             route=route,
-            hounsfield=hounsfield,
-            window=SOFT_TISSUE_WINDOW if hounsfield else None,
+            scaling={choice.used[0]: Scaling(hounsfield=hounsfield, window=SOFT_TISSUE_WINDOW if hounsfield else None)},
             appearance=summarise(looks),
             marks=marks,
             histogram=mean_histogram(slices).round(5).tolist() if self.histogram_step else None,
         )
 
 
-def _middle_slice(case: Case, geometry: Geometry, hounsfield: bool) -> np.ndarray:
-    scan = read_image(case.image)
+def _middle_slice(scan: Scan, geometry: Geometry, hounsfield: bool) -> np.ndarray:
     volume = nib.orientations.apply_orientation(scan.volume, geometry.turn(scan.affine))
     scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.dimensions == 2, hounsfield)
     return np.array(scaled[len(volume) // 2])

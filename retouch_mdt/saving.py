@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -10,6 +11,7 @@ import numpy as np
 from monai.transforms import SaveImaged
 
 from retouch_mdt.transforms import RestoreTranslationsd
+from scanbridge.data.channel_files import IMAGE_FOLDERS
 from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.items import Item, image_item
 from scanbridge.data.label_maps import LabelMap
@@ -27,8 +29,6 @@ from scanbridge.io.segments import segment_names
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
 from scanbridge.planning.plan import Plan
-
-IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
 
 
 class TranslationItem(Item):
@@ -62,7 +62,7 @@ def items_to_translate(inputs: DataArgument, plan: Plan) -> list[TranslationItem
     """The scans in INPUT. A folder that is named like one of the model's domains is taken to hold that domain."""
     known = {domain.name for domain in plan.domains}
     items = []
-    for domain in input_domains(inputs):
+    for domain in input_domains(inputs, plan.channel_choice.most_files):
         name = domain.folder.parent.name if domain.folder.name in IMAGE_FOLDERS else domain.name
         table = table_of(domain)
         items += [_item(case, domain, name if name in known else None, table) for case in domain.cases]
@@ -76,7 +76,7 @@ def items_to_translate(inputs: DataArgument, plan: Plan) -> list[TranslationItem
 def training_items(study: Study) -> list[TranslationItem]:
     """The sources' training cases, without labels: `items_with_translations` pairs them with the originals'."""
     return [
-        {**_item(Case(case.name, case.image), domain, domain.name), "trained_on": True}
+        {**_item(replace(case, label=None), domain, domain.name), "trained_on": True}
         for domain in study.sources
         for case in study.training_cases(domain)
     ]
@@ -128,7 +128,7 @@ class SaveTranslationsd(SaveImaged):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
         about = {"translated_from": data["domain"], "translated_to": target}
         about |= {"modality": {"0": "OCT"}} if self.is_oct else {}
-        origin = {"part": data.get("part", "train"), "original": content_digest(source)}
+        origin = {"part": data.get("part", "train"), "original": content_digest(*data.get("images", [source]))}
         origins = read_origins(folder)
         if paths[0].exists() and origins.get(data["case"], origin)["original"] != origin["original"]:
             raise UserError(f"{paths[0]}: is made from another scan than {source}. Remove it, or choose another --out.")

@@ -74,7 +74,7 @@ class MDTTrainer(TranslatorTrainer):
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         source, targets = self.turns[(number - 1) % len(self.turns)]
-        batch = self.sources.batch(random, self.state.device, source.name)
+        batch = self.draw(self.sources, source, random)
         image, masks = batch["image"], self.domain_loss.masks(batch["label"])
         network = self.network.train()
 
@@ -113,7 +113,7 @@ class MDTTrainer(TranslatorTrainer):
 
     def _target_grams(self, target: DomainPlan, random: np.random.RandomState) -> tuple[Grams, torch.Tensor]:
         """A random batch's Gram matrices, and the share of its image that each one covers."""
-        batch = self.targets.batch(random, self.state.device, target.name)
+        batch = self.draw(self.targets, target, random)
         masks = self.domain_loss.masks(batch["label"])
         grams = self.domain_loss.grams(self.vgg(batch["image"], self.domain_loss.layers), masks)
         return grams, masks.mean(dim=(2, 3), keepdim=True)

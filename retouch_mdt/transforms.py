@@ -121,7 +121,9 @@ class RouteTranslationd(Transform):
         if path not in self._evidence:
             self._evidence[path] = None
             with suppress(UserError):
-                image = _scaled(OrientToPland(self.plan)(LoadScand()({"image": path}))["image"], is_2d=True)
+                image = _scaled(
+                    OrientToPland(self.plan)(LoadScand(plan=self.plan)({"image": path}))["image"], is_2d=True
+                )
                 if self.oct_only:
                     require_oct(image.numpy()[0], image.meta.get("modality"), path)
                 self._evidence[path] = weigh(image.numpy()[0], self.plan.domains)
@@ -149,7 +151,7 @@ class RestoreTranslationsd(Transform):
         self.plan, self.geometry = plan, plan.geometry
 
     def _scale(self, target: str, meta: Mapping[str, Any]) -> Mapping[str, Any]:
-        black, white = self.plan.domain(target).window or (0, 1000)
+        black, white = self.plan.domain(target).scalings[0].window or (0, 1000)
         return meta if meta["is_2d"] else {"black": black, "white": white, "stored_as": "int16"}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:

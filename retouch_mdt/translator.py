@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from scanbridge.networks import stacked
 from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import StepTrainer
@@ -55,4 +56,9 @@ class TranslatorTrainer(StepTrainer):
         return self.directions[(number - 1) % len(self.directions)]
 
     def batch(self, domain: DomainPlan, random: np.random.RandomState) -> dict[str, Tensor]:
-        return (self.targets if domain.route else self.sources).batch(random, self.state.device, domain.name)
+        return self.draw(self.targets if domain.route else self.sources, domain, random)
+
+    def draw(self, sampler: SlabSampler, domain: DomainPlan, random: np.random.RandomState) -> dict[str, Tensor]:
+        """A translator takes one slice of one channel, so `image` is (batch, 1, row, column)."""
+        batch = sampler.batch(random, self.state.device, domain.name)
+        return batch | {"image": stacked(batch["image"])}

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from monai.utils import instantiate
-from torch import nn
+from torch import Tensor, nn
 
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic
@@ -29,7 +29,7 @@ def build_network(plan: Plan, trust: bool = False) -> nn.Module:
     entry = built_in_networks().get(name)
     if entry is None and trust is not True:
         raise UserError(f"The plan names the network {name!r}, which is not built in. Pass --trust to import it.")
-    sizes = {"in_channels": plan.geometry.adjacent_slices, "out_channels": plan.classes, "targets": plan.extra_routes}
+    sizes = {"in_channels": plan.in_channels, "out_channels": plan.classes, "targets": plan.extra_routes}
     try:
         network: nn.Module = instantiate(entry["target"] if entry else name, "callable")(**sizes, **plan.network.args)
     except (ImportError, RuntimeError, TypeError, ValueError) as error:
@@ -37,6 +37,11 @@ def build_network(plan: Plan, trust: bool = False) -> nn.Module:
     # MONAI Label and monai.bundle.load use strict=False, and would otherwise serve random weights.
     network.register_load_state_dict_post_hook(_refuse_other_weights)
     return network
+
+
+def stacked(slabs: Tensor) -> Tensor:
+    """A batch of (channel, slice, row, column) as a 2D network takes it: each channel's slices in turn."""
+    return slabs.flatten(1, -3).contiguous(memory_format=torch.channels_last)
 
 
 def _refuse_other_weights(network: nn.Module, keys: Any) -> None:

@@ -102,7 +102,8 @@ def blob_folder(folder, cases=3, spacing=(1, 1, 1), names=None, seed=0, **case):
 
 def make_plan(network="dilated", args=None, window=None, **geometry):
     """A plan with one structure, a source and a target."""
-    domain = {"hounsfield": bool(window), "window": window, "appearance": {"mean": [0] * 5, "spread": [1] * 5}}
+    scaling = {"grey": {"hounsfield": bool(window), "window": window}}
+    domain = {"scaling": scaling, "appearance": {"mean": [0] * 5, "spread": [1] * 5}}
     label = {"name": "organ", "value": 7, "one_piece": True, "offset": [0] * 3, "spread": [4] * 3, "volume": 1}
     return Plan.model_validate(
         {

@@ -42,7 +42,7 @@ def check(options: Namespace) -> None:
     if options.sheet:
         from scanbridge.runs.sheet import write_sheet
 
-        write_sheet(options.data, options.sheet, options.rename)
+        write_sheet(options.data, options.sheet, options.rename, options.channels)
         print(f"Contact sheet: {options.sheet}")
 
 

@@ -13,6 +13,7 @@ from scanbridge import __version__
 from scanbridge.runs.methods import PRESETS, methods_of
 
 DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
+CHANNELS = "the channels to use, by name or by number from 0, or grey for colour pictures (default: all)"
 MODEL = "a run, a bundle folder or zip, a pretrained model's name, or hf://owner/name"
 
 
@@ -86,6 +87,7 @@ def _add_training(parser: argparse.ArgumentParser, command: str) -> None:
     if labelled:
         _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
         _add_rename(parser)
+    _add_list(parser, "--channels", "NAME", CHANNELS)
     _add_list(parser, "--test-cases", "CASE", "cases to hold out")
     parser.add_argument("--fold", metavar="K/N", help="for cross-validation, hold out fold K of N, by patient")
     parser.add_argument("--plan", type=Path, metavar="FILE", help="JSON that overrides any part of the plan")
@@ -112,7 +114,7 @@ def build_parser() -> Parser:
     check.add_argument(
         "--sheet", type=Path, metavar="PNG", help="draw the scans as the network will see them; give the source first"
     )
-
+    _add_list(check, "--channels", "NAME", f"for the sheet, {CHANNELS}")
     _add_rename(check)
 
     train = command("train", "train on labelled scans")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,8 +21,8 @@ from scanbridge.data.sizes import ScanSize, size_findings, unlike_domains
 from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
+from scanbridge.io.channels import as_grey, in_words, names_of
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 
 READERS = 2  # scans read at once. Each takes several times its size in memory.
@@ -35,13 +36,15 @@ class Seen:
     """One readable case.
 
     Attributes:
+        channels: their names, and `hounsfield` whether each is CT.
         voxels: its `voxel_digest`.
         values: what its label holds, as the domain's table numbers it.
     """
 
     size: ScanSize
     orientation: str
-    hounsfield: bool
+    channels: tuple[str, ...]
+    hounsfield: tuple[bool, ...]
     voxels: str
     values: list[int] | None
 
@@ -123,7 +126,7 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
                 findings.warnings += one.warnings
         seen = {case.image: findings.seen[case] for case in domain.cases if case in findings.seen}
         problems, warnings = size_findings({image: scan.size for image, scan in seen.items()})
-        findings.problems += problems + _mixed_modalities(seen)
+        findings.problems += problems + _mixed_modalities(seen) + _mixed_channels(seen)
         findings.warnings += warnings + _empty_labels(domain, findings.seen)
     sizes = {d.name: [findings.seen[case].size for case in d.cases if case in findings.seen] for d in domains}
     findings.warnings += unlike_domains({name: each for name, each in sizes.items() if each})
@@ -142,7 +145,7 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
     """Its label is opened only if there is a `table`, which may be empty."""
     findings, image, values = Findings(), None, None
     try:
-        image = read_image(case.image)
+        image = case.read(None)
     except UserError as error:
         findings.problems.append(str(error))
     try:
@@ -155,18 +158,20 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
     if image is not None:
         orientation = "".join(nib.aff2axcodes(image.affine))
         size = ScanSize(image.shape, image.spacing, image.is_picture)
-        hounsfield = is_hounsfield(image.volume, image.modality)
-        findings.seen[case] = Seen(size, orientation, hounsfield, voxel_digest(image), values)
+        hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in image.voxels)
+        findings.seen[case] = Seen(size, orientation, names_of(image), hounsfield, voxel_digest(image), values)
         findings.warnings += [f"{case.image}: {image.warning}"] * bool(image.warning)
     return findings
 
 
 def voxel_digest(image: Scan) -> str:
-    """A hash that is the same in any format and axis order."""
-    upright = nib.orientations.apply_orientation(image.volume, nib.io_orientation(image.affine))
-    digest = hashlib.sha256(str(upright.shape).encode())
-    for plane in upright.T:
-        digest.update(plane.tobytes())
+    """A hash that is the same in any format and axis order. Colours count by their grey, as in stored splits."""
+    digest = hashlib.sha256()
+    for volume in as_grey(image).voxels:
+        upright = nib.orientations.apply_orientation(volume, nib.io_orientation(image.affine))
+        digest.update(str(upright.shape).encode())
+        for plane in upright.T:
+            digest.update(plane.tobytes())
     return digest.hexdigest()[:24]
 
 
@@ -187,11 +192,22 @@ def _empty_labels(domain: Domain, seen: dict[Case, Seen]) -> list[str]:
 
 
 def _mixed_modalities(seen: dict[Path, Seen]) -> list[str]:
-    mostly_ct = 2 * sum(scan.hounsfield for scan in seen.values()) > len(seen)
+    mostly_ct = 2 * sum(any(scan.hounsfield) for scan in seen.values()) > len(seen)
     return [
         f"{image}: is {'not ' * mostly_ct}CT in Hounsfield units, unlike most. Keep one modality in a folder."
         for image, scan in seen.items()
-        if scan.hounsfield != mostly_ct
+        if any(scan.hounsfield) != mostly_ct
+    ]
+
+
+def _mixed_channels(seen: dict[Path, Seen]) -> list[str]:
+    """Pictures in grey and in colour may share a folder, since a grey model takes both."""
+    volumes = {image: scan.channels for image, scan in seen.items() if not scan.size.is_picture}
+    return [
+        f"{image}: has {in_words(names)}, where most have {in_words(usual)}. Give every case the same ones."
+        for usual, _ in Counter(volumes.values()).most_common(1)
+        for image, names in volumes.items()
+        if len(names) != len(usual)
     ]
 
 

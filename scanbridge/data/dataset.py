@@ -1,4 +1,4 @@
-"""What a data folder holds, before any voxel is read."""
+"""What a data folder holds, as its files' names tell it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
+from scanbridge.io.reading import read_image
+from scanbridge.io.scan import Scan
 
 Part = Literal["train", "test"]
 
@@ -45,16 +49,28 @@ class Case:
     """One scan, with its label if it has one.
 
     Attributes:
+        images: one file or DICOM series, or one for each channel.
+        channels: their names, where its folder's `dataset.json` lists several.
         original: for a translation, the content hash of the image that it was made from.
         patient: the same text for all the cases of one patient in a domain.
     """
 
     name: str
-    image: Path
+    images: tuple[Path, ...]
     label: Path | None = None
     part: Part = "train"
     original: str | None = None
     patient: str | None = None
+    channels: tuple[str, ...] = ()
+
+    @property
+    def image(self) -> Path:
+        """The first, which messages name, and whose grid and format its mask gets."""
+        return self.images[0]
+
+    def read(self, choice: ChannelChoice | None = ONE_CHANNEL) -> Scan:
+        """Its intensities. Without a `choice`, of all its channels."""
+        return read_image(self.images, self.channels, choice)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,17 @@ from scanbridge.data.labelling import Labelling
 
 
 class Item(TypedDict):
-    """`domain` is the model's domain of the scan, or None where it is to be recognised."""
+    """A scan to work on.
+
+    Attributes:
+        images: where it has a file for each channel, all of them. `image` is then the first.
+        channel_names: as its folder declares them.
+        domain: the model's domain of the scan, or None where it is to be recognised.
+    """
 
     image: Path
+    images: NotRequired[tuple[Path, ...]]
+    channel_names: NotRequired[tuple[str, ...]]
     case: str
     domain: str | None
     label: NotRequired[Path | None]
@@ -28,7 +36,14 @@ class ScoringItem(Item):
 
 def image_item(case: Case, domain: str | None) -> Item:
     """Without its label, so that nothing downstream can open it."""
-    return {"image": case.image, "case": case.name, "domain": domain}
+    item: Item = {"image": case.image, "case": case.name, "domain": domain}
+    if len(case.images) > 1 or case.channels:
+        item["images"], item["channel_names"] = case.images, case.channels
+    return item
+
+
+def images_of(item: Item) -> tuple[Path, ...]:
+    return item.get("images") or (Path(item["image"]),)
 
 
 def labelled_item(case: Case, domain: str | None, labelling: Labelling | None) -> Item:

@@ -10,6 +10,7 @@ from typing import Any
 from scanbridge.data.dataset import Structure, structure_key
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
+from scanbridge.io.channels import numbered
 
 TABLE = "dataset.json"
 
@@ -36,12 +37,23 @@ def read_label_table(folder: Path) -> tuple[Structure, ...]:
 def read_kind(folder: Path) -> dict[str, Any]:
     """The `is_oct` and `translated` of a folder's `Domain`."""
     content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
-    modality = content.get("modality", content.get("channel_names", ""))
-    if isinstance(modality, dict) and len(modality) > 1:
-        raise UserError(f"{folder / TABLE}: has {len(modality)} channels a case. Make a folder that has one of them.")
     pair = content.get("translated_from"), content.get("translated_to")
-    is_oct = bool(re.search("(?<!MICR)(?<!NAN)OCT", str(modality).upper()))  # microCT is none
+    is_oct = bool(re.search("(?<!MICR)(?<!NAN)OCT", str(_modality(content)).upper()))  # microCT is none
     return {"is_oct": is_oct, "translated": pair if all(pair) else None}
+
+
+def read_channel_names(folder: Path) -> tuple[str, ...]:
+    """In the order of their numbers, which stand in for names that repeat, as nnU-Net's `zscore` may."""
+    listed = _modality(read_json(folder / TABLE) if (folder / TABLE).is_file() else {})
+    if isinstance(listed, dict):
+        listed = [listed[key] for key in sorted(listed, key=lambda key: key.zfill(4))]
+    names = tuple(" ".join(str(name).split()) for name in listed) if isinstance(listed, list) else ()
+    return names if len({name.casefold() for name in names if name}) == len(names) else numbered(len(names))
+
+
+def _modality(content: dict[str, Any]) -> Any:
+    """The Decathlon's word, or nnU-Net's."""
+    return content.get("modality", content.get("channel_names", ""))
 
 
 def read_origins(folder: Path) -> dict[str, dict[str, Any]]:

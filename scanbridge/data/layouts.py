@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from scanbridge.data.channel_files import LOOSE_FILES, with_channels
 from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.label_table import read_kind, read_label_table, read_origins
 from scanbridge.data.left_out import name_left_out
@@ -42,9 +43,14 @@ def as_list(arguments: DataArgument) -> list[PathLike]:
     return list(arguments) if isinstance(arguments, (list, tuple)) else [arguments]  # type: ignore[list-item]
 
 
-def find_domains(arguments: DataArgument) -> list[Domain]:
-    """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several."""
-    domains = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
+def find_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
+    """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several.
+
+    Args:
+        most_files: of a case, in a folder that does not say. See `with_channels`.
+    """
+    found = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
+    domains = [_with_whole_cases(domain, most_files) for domain in found]
     require_distinct_names(domains)
     return [with_patients(domain) for domain in domains]
 
@@ -59,16 +65,17 @@ def require_distinct_names(domains: Sequence[Domain]) -> None:
             )
 
 
-def find_inputs(arguments: DataArgument) -> list[Case]:
+def find_inputs(arguments: DataArgument, most_files: int = 1) -> list[Case]:
     """The scans in INPUT arguments, each a file, a DICOM series, or a folder of those."""
-    cases = [case for domain in input_domains(arguments) for case in domain.cases]
+    cases = [case for domain in input_domains(arguments, most_files) for case in domain.cases]
     require_distinct(cases)
     return cases
 
 
-def input_domains(arguments: DataArgument) -> list[Domain]:
+def input_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
     """INPUT arguments with what their layouts tell: a name, and labels."""
-    domains = []
+    domains: list[Domain] = []
+    loose: dict[tuple[Path, bool], list[Case]] = {}
     for path in one_file_a_series(Path(argument).expanduser().absolute() for argument in as_list(arguments)):
         if path.is_dir() and not is_one_series(path) and not (path / RETOUCH_IMAGE).is_file():
             domains += _domains_in(path)
@@ -78,9 +85,18 @@ def input_domains(arguments: DataArgument) -> list[Domain]:
         scan = path / RETOUCH_IMAGE if (path / RETOUCH_IMAGE).is_file() else path
         if scan.is_dir():
             name_left_out(scan, [scan])
-        case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), scan)
-        domains.append(Domain("", path.parent, "scan", (case,), RETOUCH_STRUCTURES if case.label else ()))
-    return domains
+        case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), (scan,))
+        loose.setdefault((path.parent, bool(case.label)), []).append(case)
+    for (folder, is_labelled), cases in loose.items():
+        domains.append(Domain("", folder, LOOSE_FILES, tuple(cases), RETOUCH_STRUCTURES if is_labelled else ()))
+    return [_with_whole_cases(domain, most_files) for domain in domains]
+
+
+def _with_whole_cases(domain: Domain, most_files: int) -> Domain:
+    require_distinct(domain.cases)
+    domain = with_channels(domain, most_files)
+    require_distinct(domain.cases)  # they have new names
+    return domain
 
 
 def case_name(path: Path) -> str:
@@ -120,8 +136,6 @@ def _domains_in(folder: Path) -> list[Domain]:
         raise UserError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}. Check the path.")
     for layout in (_decathlon, _images_and_labels, _mmwhs, _retouch, _just_scans):
         if domains := [domain for domain in layout(folder) if domain.cases]:
-            for domain in domains:
-                require_distinct(domain.cases)
             return domains
     raise UserError(
         f"{folder}: holds no scans. Expected imagesTr/, images/, DICOM series or files ending {', '.join(SUFFIXES)}."
@@ -139,7 +153,7 @@ def require_distinct(cases: Iterable[Case]) -> None:
 
 def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[list[Case], list[Path]]:
     """Pair by case name. Returns the cases, and the labels left over."""
-    require_distinct(Case(case_name(label), label) for label in labels)
+    require_distinct(Case(case_name(label), (label,)) for label in labels)
     unpaired = {case_name(label): label for label in labels}
     names = [case_name(image) for image in images]
     if all(name.endswith("_0000") for name in names):  # nnU-Net's channel number
@@ -147,7 +161,7 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[l
         names = [name.removesuffix("_0000") for name in names]
         if labelled_as_is:
             unpaired = {name.removesuffix("_0000"): label for name, label in unpaired.items()}
-    cases = [Case(name, image, unpaired.pop(name, None), part) for name, image in zip(names, images, strict=True)]
+    cases = [Case(name, (image,), unpaired.pop(name, None), part) for name, image in zip(names, images, strict=True)]
     return cases, list(unpaired.values())
 
 
@@ -193,8 +207,8 @@ def _mmwhs(folder: Path) -> list[Domain]:
 
 
 def _retouch_case(folder: Path, part: Part = "train") -> Case:
-    label = folder / RETOUCH_LABEL
-    return Case(case_name(folder / RETOUCH_IMAGE), folder / RETOUCH_IMAGE, label if label.is_file() else None, part)
+    image, label = folder / RETOUCH_IMAGE, folder / RETOUCH_LABEL
+    return Case(case_name(image), (image,), label if label.is_file() else None, part)
 
 
 def _retouch(folder: Path) -> list[Domain]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,20 +34,20 @@ class MaskFolder:
     def uncertainty_path(self, case: str, image: Path) -> Path:
         return output_path(self.path / "uncertainty", case, image)
 
-    def prepare(self, images: dict[str, Path]) -> None:
-        """Refuse now what `add` would refuse for these cases, and drop the rows of masks that were deleted."""
+    def prepare(self, images: Mapping[str, Sequence[Path]]) -> None:
+        """Refuse now what `add` would refuse for these cases' files, and drop the rows of masks that were deleted."""
         with in_turn(self.path):
             rows = self._checked_rows(images)
             if (self.path / REVIEW).is_file():
                 with self._replacing(REVIEW) as scratch:
                     self._write_list(scratch, rows)
 
-    def add(self, row: Row, mask: Scan, image: Path) -> Path:
-        """Write a mask with its row, in place of any earlier mask of that scan."""
+    def add(self, row: Row, mask: Scan, image: Path, *more: Path) -> Path:
+        """Write a mask with its row, in place of any earlier mask of that scan. `more` are its further channels."""
         case = row["case"]
         path = output_path(self.path, case, image)
         with in_turn(self.path):
-            rows = self._checked_rows({case: image}) | {case: row | {"scan": _identity(image)}}
+            rows = self._checked_rows({case: (image, *more)}) | {case: row | {"scan": _identity(image, *more)}}
             with self._replacing(path.name) as scratch:
                 write_like(mask, image, scratch / path.name)
                 write_label_table(scratch, self.structures)
@@ -63,11 +63,11 @@ class MaskFolder:
             yield scratch
             record(self.path, list(scratch.iterdir()))
 
-    def _checked_rows(self, images: dict[str, Path]) -> dict[str, Row]:
+    def _checked_rows(self, images: Mapping[str, Sequence[Path]]) -> dict[str, Row]:
         """The rows of the masks that are there, once it is clear that these cases' masks may join them."""
-        masks = [output_path(self.path, case, image) for case, image in images.items()]
+        masks = [output_path(self.path, case, files[0]) for case, files in images.items()]
         lists = [self.path / name for name in (TABLE, REVIEW, REVIEW_TABLE)]
-        require_writable(self.path, masks + lists, list(images.values()))
+        require_writable(self.path, masks + lists, [file for files in images.values() for file in files])
         table, present = read_label_table(self.path), _masks_in(self.path)
         if present and table and set(table) != set(self.structures):
             raise UserError(
@@ -75,10 +75,10 @@ class MaskFolder:
                 "Choose another --out, or delete those masks."
             )
         rows = {row["case"]: row for row in read_review(self.path)}
-        for case, image in images.items():
-            if "scan" in rows.get(case, {}) and not {*rows[case]["scan"]} & {*_identity(image)}:
+        for case, files in images.items():
+            if "scan" in rows.get(case, {}) and not {*rows[case]["scan"]} & {*_identity(*files)}:
                 raise UserError(
-                    f"{present[case]}: is the mask of another scan with the name of {image}. "
+                    f"{present[case]}: is the mask of another scan with the name of {files[0]}. "
                     "Rename the scan, or choose another --out."
                 )
         return rows
@@ -96,9 +96,9 @@ def _masks_in(folder: Path) -> dict[str, Path]:
     return {stem_of(file): file for file in visible_entries(folder) if suffix_of(file)}
 
 
-def _identity(scan: Path) -> list[str]:
+def _identity(scan: Path, *more: Path) -> list[str]:
     """Hashes of its place and of its content. A scan that was moved, or exported again, keeps one of them."""
-    return [digest(str(scan.resolve())), content_digest(scan)]
+    return [digest(str(scan.resolve())), content_digest(scan, *more)]
 
 
 def read_review(folder: Path) -> list[Row]:

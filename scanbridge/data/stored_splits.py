@@ -15,7 +15,6 @@ from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import check_format, read_json, write_json
 from scanbridge.io.formats import content_digest
-from scanbridge.io.reading import read_image
 
 FORMAT_VERSION = 2  # version 1 had no `voxels` and no `patient`
 SPLITS_FILE = "splits.json"
@@ -27,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def _patient_image(case: Case) -> str:
     """A translation counts as its original."""
-    return case.original or content_digest(case.image)
+    return case.original or content_digest(*case.images)
 
 
 def _proven_patient(case: Case) -> str | None:
@@ -142,5 +141,5 @@ class StoredSplits:
 
 def _voxels(case: Case) -> str | None:
     with suppress(UserError):  # a damaged scan is named when it is segmented
-        return voxel_digest(read_image(case.image))
+        return voxel_digest(case.read(None))
     return None

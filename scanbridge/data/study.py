@@ -101,11 +101,13 @@ class Study:
     @cached_property
     def targets(self) -> list[Domain]:
         """A folder with nothing but a test part, such as MM-WHS's `ct_test`, was given to be trained on."""
+        sources = self.given_sources if self._sources else ()
+        most_files = max((len(case.channels or case.images) for d in sources for case in d.cases), default=1)
         domains = [
             domain
             if domain.part("train")
             else replace(domain, cases=tuple(replace(c, part="train") for c in domain.cases))
-            for domain in find_domains(self._targets)
+            for domain in find_domains(self._targets, most_files)
         ]
         # A segmenter's target may have no labels to score a hold-out with, and having them must change nothing.
         return [self._split(domain, spares_a_share=not self.labelled) for domain in domains]

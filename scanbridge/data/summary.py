@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from scanbridge.data.check import Findings
+from scanbridge.data.check import Findings, Seen
 from scanbridge.data.dataset import Domain
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.errors import UserError
-from scanbridge.wording import times
+from scanbridge.wording import by_channel, times
 
 
 def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
@@ -31,13 +31,21 @@ def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
         f"Voxels       {_span([scan.size.shape for scan in seen])}",
         f"Spacing      {_span([scan.size.spacing.round(4) for scan in seen])} mm",
         f"Orientation  {', '.join(f'{codes} ({count})' for codes, count in orientations.most_common())}",
-        f"Intensities  {'CT in Hounsfield units' if seen[0].hounsfield else 'no fixed scale, as in MR'}",
+        f"Intensities  {_intensities(seen[0])}",
     ]
+    channels = Counter(", ".join(scan.channels) if len(scan.channels) > 1 else "one" for scan in seen)
+    if set(channels) != {"one"}:
+        facts.append(f"Channels     {'; '.join(f'{names} ({count})' for names, count in channels.most_common())}")
     found = Counter(number for scan in seen for number in set(scan.values or ()))
     labels = [(value, "no name") for value in sorted(found)]
     with suppress(UserError):
         labels = [(structure.values[0], structure.name) for structure in table_of(domain)] or labels
     return facts + [f"Label {value:<7}{name}, in {found[value]} cases" for value, name in labels]
+
+
+def _intensities(scan: Seen) -> str:
+    kinds = ["CT in Hounsfield units" if is_ct else "no fixed scale, as in MR" for is_ct in scan.hounsfield]
+    return by_channel(scan.channels, kinds)
 
 
 def _span(values: Sequence[Any]) -> str:

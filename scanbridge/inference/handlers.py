@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
-from scanbridge.data.items import Item
+from scanbridge.data.items import Item, images_of
 from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.files import PathLike
 from scanbridge.io.outputs import require_writable
@@ -29,7 +29,7 @@ class PrepareMaskFolder:
         engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self) -> None:
-        self.folder.prepare({item["case"]: item["image"] for item in self.items})
+        self.folder.prepare({item["case"]: images_of(item) for item in self.items})
 
 
 class AnnounceResults:

@@ -11,6 +11,7 @@ import torch
 from monai.inferers import Inferer
 from torch.nn import functional as F
 
+from scanbridge.networks import stacked
 from scanbridge.planning.catalogue import stride_of
 from scanbridge.planning.field import field_box, is_wider_than_field, vote_for_centre
 from scanbridge.planning.plan import Plan
@@ -34,18 +35,18 @@ class SlabInferer(Inferer):
 
     def __call__(self, inputs: torch.Tensor, network: Network, *args: Any, **kwargs: Any) -> torch.Tensor:
         route = int(getattr(inputs, "meta", {}).get("route", 0))
-        volumes = inputs.as_subclass(torch.Tensor)[:, 0]
+        volumes = inputs.as_subclass(torch.Tensor)
         return torch.stack([self.segment(volume, network, route) for volume in volumes])
 
     def segment(self, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
-        """The probabilities of one volume, indexed (class, slice, row, column)."""
+        """The probabilities of one volume. It is indexed (channel, slice, row, column), and they by class instead."""
         geometry = self.plan.geometry
-        if not is_wider_than_field(volume.shape, geometry):
+        if not is_wider_than_field(volume.shape[1:], geometry):
             return self._probabilities(volume, network, route)
-        box = field_box(volume.shape, geometry, self.locate(volume, network, route))
-        result = volume.new_zeros((self.plan.classes, *volume.shape))
+        box = field_box(volume.shape[1:], geometry, self.locate(volume, network, route))
+        result = volume.new_zeros((self.plan.classes, *volume.shape[1:]))
         result[0] = 1
-        result[(slice(None), *box)] = self._probabilities(volume[box], network, route)
+        result[(slice(None), *box)] = self._probabilities(volume[(slice(None), *box)], network, route)
         return result
 
     def locate(self, volume: torch.Tensor, network: Network, route: int) -> list[float]:
@@ -58,18 +59,19 @@ class SlabInferer(Inferer):
     @torch.no_grad()
     def _probabilities(self, volume: torch.Tensor, network: Network, route: int, step: int = 1) -> torch.Tensor:
         geometry = self.plan.geometry
-        slices, rows, columns = volume.shape
+        slices, rows, columns = volume.shape[1:]
         height, width = (
             self.stride * math.ceil(max(size, patch) / self.stride)
             for size, patch in zip((rows, columns), geometry.patch, strict=True)
         )
         top, left = (height - rows) // 2, (width - columns) // 2
-        padded = F.pad(volume, (left, width - columns - left, top, height - rows - top), value=float(volume.min()))
+        sides = (left, width - columns - left, top, height - rows - top)
+        padded = torch.stack([F.pad(channel, sides, value=float(channel.min())) for channel in volume])
 
         reach = geometry.adjacent_slices // 2
         neighbours = (torch.arange(0, slices, step)[:, None] + torch.arange(-reach, reach + 1)).clamp(0, slices - 1)
         results = []
         for indices in neighbours.split(max(1, PIXELS_AT_ONCE // (height * width))):
-            logits = network(padded[indices].contiguous(memory_format=torch.channels_last), route)
+            logits = network(stacked(padded[:, indices].transpose(0, 1)), route)
             results.append(logits[..., top : top + rows, left : left + columns].float().contiguous().softmax(dim=1))
         return torch.cat(results).transpose(0, 1)

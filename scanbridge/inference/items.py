@@ -13,8 +13,9 @@ from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
 
 
-def items_to_segment(inputs: DataArgument) -> list[Item]:
-    return [image_item(case, None) for case in find_inputs(inputs)]
+def items_to_segment(inputs: DataArgument, plan: Plan | None = None) -> list[Item]:
+    """With a `plan` that has several channels, files such as `case_0000` and `case_0001` are one case."""
+    return [image_item(case, None) for case in find_inputs(inputs, plan.channel_choice.most_files if plan else 1)]
 
 
 def items_to_evaluate(

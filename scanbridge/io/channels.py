@@ -61,6 +61,8 @@ class ChannelChoice:
     def positions(self, names: Sequence[str]) -> list[int] | None:
         """Where the used channels are among those of these names, or None if one is lacking."""
         count, is_unnamed = len(names), tuple(names) == numbered(len(names))
+        if count == 1 and not is_unnamed and names[0] in self.stored:  # it may be one of those that are not used
+            return [0] if self.positions(self.stored) == [self.stored.index(names[0])] else None
         if is_unnamed and count == len(self.stored):
             names = self.stored
         elif count == len(self.used) and (is_unnamed or count == 1):  # it holds just those that are used

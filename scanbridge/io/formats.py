@@ -128,8 +128,10 @@ def _file_digest(path: Path, size: int, times: tuple[int, int]) -> bytes:
         return hashlib.file_digest(stream, "sha256").digest()
 
 
-def content_digest(scan: Path) -> str:
-    """A hash of a scan's bytes, which survives moving and renaming it."""
+def content_digest(scan: Path, *more: Path) -> str:
+    """A hash of a scan's bytes, which survives moving and renaming it. `more` are the files of its further channels."""
+    if more:
+        return hashlib.sha256("".join(map(content_digest, (scan, *more))).encode()).hexdigest()[:24]
     stats = {file: file.stat() for file in files_of(scan)}
     # A copy may keep the old file's time of modification, but not its time of change.
     parts = sorted(_file_digest(file, s.st_size, (s.st_mtime_ns, s.st_ctime_ns)) for file, s in stats.items())

@@ -55,7 +55,7 @@ def read_image(
 
     Args:
         source: one scan, or one for each channel.
-        names: of its channels, where its folder declares several.
+        names: of its channels, where its folder declares them.
         choice: the channels to keep. None keeps all.
     """
     first, *others = [source] if isinstance(source, Path | Scan) else source
@@ -65,7 +65,7 @@ def read_image(
         scan = _joined([scan, *(_aligned(read_image(other), scan, _path_of(other), path) for other in others)])
     else:
         scan = first if isinstance(first, Scan) else read_scan(first, channels=len(names) or 1)
-    if names and not scan.channels:
+    if names and not scan.channels:  # colours have their own
         if len(names) != len(scan.voxels):
             raise UserError(
                 f"{path}: has {in_words(names_of(scan))}, and its dataset.json names {in_words(names)}. "

@@ -49,8 +49,9 @@ class ServedModel:
     def correction(self, image: Path, label: Path, domain: str | None, segments: Sequence[Mapping[str, Any]]) -> Item:
         """A labelled case to train on. `segments` is the list that 3D Slicer sends with a label."""
         labelling = Labelling(self._table(label, segments), tuple(self.plan.structures))
-        domain = domain or self.domain or recognised_domain(image, self.plan)
-        return labelled_item(Case(image.name, image, label), domain, labelling)
+        case = Case(image.name, (image,), label)
+        domain = domain or self.domain or recognised_domain(case, self.plan)
+        return labelled_item(case, domain, labelling)
 
     def _table(self, label: Path, segments: Sequence[Mapping[str, Any]]) -> tuple[Structure, ...]:
         """By name where anything names the label's values, since people reorder segments. Else as they were served."""

@@ -44,5 +44,6 @@ def score_predictions(
         expected = [structure.name for structure in structures if structure_key(structure.name) in everywhere]
         for item in scoring_items(domain, cases, structures, expected, None, None):
             path = masks[item["case"]]
-            rows += score_case(LabelMap.of(read_mask(path, item["image"]), path, written).as_classes(structures), item)
+            mask = read_mask(path, item["image"], len(item.get("channel_names", ())) or 1)
+            rows += score_case(LabelMap.of(mask, path, written).as_classes(structures), item)
     write_tables(output_dir, rows, one_piece=())

@@ -56,7 +56,7 @@ def summarise(features: Sequence[np.ndarray]) -> Appearance:
 def recognise(
     voxels: np.ndarray, domains: Sequence[DomainPlan], path: object, modality: str | None = None
 ) -> DomainPlan:
-    """The domain that a scan belongs to. Raises where that is not clear, and would change the result."""
+    """The domain of a scan, by its first channel. Raises where that is not clear, and would change the result."""
     hounsfield, features = is_hounsfield(voxels, modality), appearance(voxels)
     as_ct = appearance(voxels, as_ct=True) if hounsfield else features
 
@@ -93,10 +93,14 @@ def recognise(
                 f"Only if it is of the kind that {nearest.name!r} was trained on, name that domain with --domain."
             )
     if nearest is not None:
-        rivals = [rival for rival in domains if (rival.route, rival.window) != (nearest.route, nearest.window)]
+        rivals = [rival for rival in domains if (rival.route, _windows(rival)) != (nearest.route, _windows(nearest))]
         if all(is_ruled_out(rival, nearest) for rival in rivals):
             return nearest
     raise unclear(path, domains)
+
+
+def _windows(domain: DomainPlan) -> list[tuple[float, float] | None]:
+    return [scaling.window for scaling in domain.scalings]
 
 
 def unclear(path: object, domains: Sequence[DomainPlan]) -> UserError:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from scanbridge.planning.plan import DomainPlan, Plan
-from scanbridge.wording import times
+from scanbridge.planning.plan import DomainPlan, Plan, Scaling
+from scanbridge.wording import by_channel, times
+
+
+def _scaling(scaling: Scaling) -> str:
+    if scaling.window is None:
+        return "top 2% cut, then z-scored per volume"
+    return f"fixed window {scaling.window[0]:g} to {scaling.window[1]:g}{' HU' * scaling.hounsfield}"
 
 
 def _normalisation(domain: DomainPlan) -> str:
-    if domain.window is None:
-        return "top 2% cut, then z-scored per volume"
-    return f"fixed window {domain.window[0]:g} to {domain.window[1]:g}{' HU' * domain.hounsfield}"
+    return by_channel(list(domain.scaling), [_scaling(scaling) for scaling in domain.scalings])
 
 
 def _translation(domain: DomainPlan) -> str:
@@ -21,6 +25,7 @@ def describe(plan: Plan) -> list[tuple[str, str]]:
     """Pairs of a heading and its text."""
     geometry = plan.geometry
     facts = [("Network", plan.network.name)]
+    facts += [("Channels", ", ".join(plan.channels))] * bool(plan.stored_channels)
     if geometry.dimensions == 2:
         unit = "mm" if geometry.unit == "mm" else "of the files' pixels"
         facts += [

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from scanbridge.data.dataset import Structure
 from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike, check_format, read_json, write_json
+from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.planning.upgrade import upgraded
 from scanbridge.stored import PLAN
 
@@ -117,13 +118,31 @@ class Appearance(PlanPart):
     spread: list[PositiveFloat]
 
 
+class Scaling(PlanPart):
+    """How one channel of a domain's scans is shown to the network.
+
+    Attributes:
+        hounsfield: whether it is CT in Hounsfield units.
+        window: the fixed range that is shown. Without one, each volume is z-scored.
+    """
+
+    hounsfield: bool
+    window: tuple[float, float] | None
+
+    @model_validator(mode="after")
+    def _window_rises(self) -> Scaling:
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("window must be [low, high]")
+        return self
+
+
 class DomainPlan(PlanPart):
     """One modality or vendor.
 
     Attributes:
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
-        hounsfield: whether its scans are CT in Hounsfield units.
-        window: the fixed range that is shown to the network. Without one, each volume is z-scored.
+        scaling: for each of the plan's channels, in their order.
+        appearance: of the first channel.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
@@ -133,19 +152,21 @@ class DomainPlan(PlanPart):
     name: str
     role: Literal["source", "target"]
     route: Annotated[int, Field(ge=0)] = 0
-    hounsfield: bool
-    window: tuple[float, float] | None
+    scaling: dict[str, Scaling]
     appearance: Appearance
     corrected: bool = False
     usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     marks: list[tuple[float, float, float, float]] = []
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
-    @model_validator(mode="after")
-    def _window_rises(self) -> DomainPlan:
-        if self.window and self.window[0] >= self.window[1]:
-            raise ValueError("window must be [low, high]")
-        return self
+    @property
+    def scalings(self) -> list[Scaling]:
+        return list(self.scaling.values())
+
+    @property
+    def hounsfield(self) -> bool:
+        """Of the first channel, by which its scans are recognised."""
+        return self.scalings[0].hounsfield
 
 
 class LabelPlan(PlanPart):
@@ -177,6 +198,7 @@ class Plan(PlanPart):
     Attributes:
         bundle: the installed bundle whose configs run it.
         oct: whether its scans are OCT B-scans.
+        channels, stored_channels: the `used` and `stored` of a `ChannelChoice`.
         locator_route: in a cascade, the route that only locates the field. Otherwise each domain's own does that.
     """
 
@@ -186,6 +208,8 @@ class Plan(PlanPart):
     oct: bool = False
     network: NetworkPlan
     geometry: Geometry
+    channels: Annotated[tuple[str, ...], Field(min_length=1)] = ONE_CHANNEL.used
+    stored_channels: tuple[str, ...] = ONE_CHANNEL.stored
     domains: Annotated[list[DomainPlan], Field(min_length=1)]
     labels: list[LabelPlan] = []
     locator_route: Annotated[int, Field(ge=0)] | None = None
@@ -195,6 +219,23 @@ class Plan(PlanPart):
         if self.is_translator == bool(self.labels):
             raise ValueError("a segmenter needs labels, and a translator has none")
         return self
+
+    @model_validator(mode="after")
+    def _each_channel_is_scaled(self) -> Plan:
+        if any(tuple(domain.scaling) != self.channels for domain in self.domains):
+            raise ValueError(f"each domain's scaling must list the channels {', '.join(self.channels)}")
+        if self.is_translator and len(self.channels) > 1:
+            raise ValueError("a translator takes one channel")
+        return self
+
+    @property
+    def channel_choice(self) -> ChannelChoice:
+        return ChannelChoice(self.channels, self.stored_channels)
+
+    @property
+    def in_channels(self) -> int:
+        """Of a 2D network, which takes the adjacent slices of one channel after those of another."""
+        return len(self.channels) * self.geometry.adjacent_slices
 
     @property
     def is_translator(self) -> bool:
@@ -315,7 +356,9 @@ class Plan(PlanPart):
         """This plan with a file's values in place of its own. The file may be a whole plan or any part of one."""
         content = read_json(path)
         check_format(path, {"format_version": FORMAT_VERSION} | content, FORMAT_VERSION)
-        return self._validated(_merged(self.model_dump(mode="json"), upgraded(content), path), path)
+        cts = [name for domain in self.domains for name, scaling in domain.scaling.items() if scaling.hounsfield]
+        change = upgraded(content, channel=(cts or self.channels)[0])
+        return self._validated(_merged(self.model_dump(mode="json"), change, path), path)
 
     @classmethod
     def _validated(cls, content: dict[str, Any], path: Path) -> Plan:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,11 +15,13 @@ from scanbridge.data.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, read_json
+from scanbridge.io.channels import ChannelChoice
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network
+from scanbridge.planning.channels import Wanted, choose_channels
 from scanbridge.planning.geometry import along, choose_plane, fullest, plan_geometry, rounded
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, is_untrained
+from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, Scaling, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, survival
 from scanbridge.planning.upgrade import upgraded
@@ -43,6 +45,7 @@ class Planner:
         overrides: a JSON file with any part of a plan.
         tight_field: whether to cut every scan to the structures, as a cascade does.
         ct_window: whether CT is shown in a fixed window. Without one it is scaled like MR, as in PnP-AdaNet.
+        channels: those to take, by name or number. By default all are taken.
     """
 
     study: Study
@@ -53,12 +56,16 @@ class Planner:
     overrides: PathLike | None = None
     tight_field: bool = False
     ct_window: bool = True
+    channels: Wanted = None
 
     def stored_or_new(self, bundle_root: PathLike) -> Plan:
         is_stored = (Path(bundle_root) / PLAN).is_file() or (is_untrained(bundle_root) and self.study.is_empty)
         return Plan.of_bundle(bundle_root) if is_stored else self.make()
 
     def make(self) -> Plan:
+        return self._make(choose_channels(self.study.domains, self.channels))
+
+    def _make(self, choice: ChannelChoice) -> Plan:
         network = plan_network(self.network_name, self.size)
         study = self.study
         structures = choose_structures(study.sources[0], study.labels)
@@ -68,12 +75,12 @@ class Planner:
                 labelling_to_train(domain, structures, domain.part("train")) if domain in study.sources else None
             )
             surveys[domain.name] = [
-                survey_scan(case, labelling, is_oct, self._asks_for_2d()) for case in domain.part("train")
+                survey_scan(case, labelling, is_oct, self._asks_for_2d(), choice) for case in domain.part("train")
             ]
         labelled = [scan for domain in study.sources for scan in surveys[domain.name]]
         _require_examples(structures, labelled, study.sources[0])
 
-        window = _plan_window([scan for scan in labelled if scan.hounsfield]) if self.ct_window else None
+        windows = {name: _plan_window(labelled, n) if self.ct_window else None for n, name in enumerate(choice.used)}
         outlines = _outlines(labelled, len(structures))
 
         def plan_for(plane: Plane | None, patch: tuple[int, int]) -> Plan:
@@ -85,7 +92,9 @@ class Planner:
                 oct=oct_,
                 network=network,
                 geometry=geometry.model_copy(update={"mirror": geometry.mirror and (oct_ or not _has_sides(labels))}),
-                domains=[_plan_domain(d, d in study.sources, surveys[d.name], window) for d in study.domains],
+                channels=choice.used,
+                stored_channels=choice.stored,
+                domains=[_plan_domain(d, d in study.sources, surveys[d.name], windows) for d in study.domains],
                 labels=labels,
             )
 
@@ -102,9 +111,13 @@ class Planner:
         plan = self.on_fixed_grid(plan)
         if not self.study.targets:
             return plan.unadapted()
-        fresh = replace(self, study=self.study.with_labels([label.name for label in plan.labels])).make()
-        like_ct = next(({"window": domain.window} for domain in plan.sources if domain.hounsfield), {})
-        targets = [domain.model_copy(update=like_ct) if domain.hounsfield else domain for domain in fresh.targets]
+        study = self.study.with_labels([label.name for label in plan.labels])
+        fresh = replace(self, study=study)._make(plan.channel_choice)
+        trained = {name: s for domain in plan.sources[::-1] for name, s in domain.scaling.items() if s.hounsfield}
+        targets = []
+        for domain in fresh.targets:
+            scaling = {name: trained.get(name, s) if s.hounsfield else s for name, s in domain.scaling.items()}
+            targets.append(domain.model_copy(update={"scaling": scaling}))
         field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
         geometry = plan.geometry.model_copy(update={"field": field})
         return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
@@ -115,7 +128,10 @@ class Planner:
         for domain in self.study.sources:
             cases = domain.part("train")
             labelling = labelling_of(domain, plan.structures, cases, expected=())
-            scans += [survey_scan(case, labelling, is_2d=plan.geometry.plane is None) for case in cases]
+            scans += [
+                survey_scan(case, labelling, is_2d=plan.geometry.plane is None, choice=plan.channel_choice)
+                for case in cases
+            ]
         remedy = "Train without --from, which plans a finer grid."
         return _with_grid_dice(plan, _outlines(scans, len(plan.labels)), remedy)
 
@@ -166,29 +182,34 @@ def _require_examples(structures: Sequence[Structure], scans: Sequence[ScanSurve
 
 
 def _plan_domain(
-    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], window: tuple[float, float] | None
+    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], windows: Mapping[str, tuple[float, float] | None]
 ) -> DomainPlan:
-    hounsfield = 2 * sum(scan.hounsfield for scan in scans) > len(scans)
-    for case, scan in zip(domain.part("train"), scans, strict=True):
-        if scan.hounsfield != hounsfield:
-            raise UserError(
-                f"{case.image}: is {'not ' if hounsfield else ''}CT in Hounsfield units, unlike most of its folder. "
-                "Keep one modality in a folder."
-            )
+    """`windows` has each channel's, in case it is CT."""
+    scaling = {}
+    for channel, (name, window) in enumerate(windows.items()):
+        hounsfield = 2 * sum(scan.hounsfield[channel] for scan in scans) > len(scans)
+        for case, scan in zip(domain.part("train"), scans, strict=True):
+            if scan.hounsfield[channel] != hounsfield:
+                which = f"its channel {name} " * (len(windows) > 1)
+                raise UserError(
+                    f"{case.image}: {which}is {'not ' * hounsfield}CT in Hounsfield units, unlike most of its folder. "
+                    "Keep one modality in a folder."
+                )
+        scaling[name] = Scaling(hounsfield=hounsfield, window=window if hounsfield else None)
     return DomainPlan(
         name=domain.name,
         role="source" if is_source else "target",
-        hounsfield=hounsfield,
-        window=window if hounsfield else None,
+        scaling=scaling,
         appearance=summarise([scan.appearance for scan in scans]),
     )
 
 
-def _plan_window(scans: Sequence[ScanSurvey]) -> tuple[float, float]:
-    """The soft-tissue window, widened to the labelled structures' values, such as lung's. All CT shares it."""
+def _plan_window(scans: Sequence[ScanSurvey], channel: int) -> tuple[float, float]:
+    """The soft-tissue window, widened to the labelled structures' values, such as lung's. All domains share it."""
     low, high = SOFT_TISSUE_WINDOW
-    for channel in {channel for scan in scans for channel in scan.structures}:
-        ranges = [scan.structures[channel].intensities for scan in scans if channel in scan.structures]
+    cts = [scan for scan in scans if scan.hounsfield[channel]]
+    for number in {number for scan in cts for number in scan.structures}:
+        ranges = [scan.structures[number].intensities[channel] for scan in cts if number in scan.structures]
         darkest, brightest = np.median(ranges, axis=0).round().tolist()
         low, high = min(low, darkest), max(high, brightest)
     return low, high

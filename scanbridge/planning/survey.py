@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from scanbridge.data.dataset import Case
 from scanbridge.data.labelling import Labelling
+from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.io.reading import read_image
 from scanbridge.masks import bounding_box
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
@@ -29,22 +29,22 @@ class StructureSurvey:
     spread: np.ndarray
     volume: float
     one_piece: bool
-    intensities: np.ndarray  # 5th and 95th percentile
+    intensities: np.ndarray  # 5th and 95th percentile, in a row for each channel
     outline: Outline
 
 
 @dataclass(frozen=True)
 class ScanSurvey:
-    """`extent` is that of all structures together, and `structures` is keyed by channel.
+    """`extent` is that of all structures together, and `structures` is keyed by class.
 
-    `unlabelled` lists the channels that its source does not label.
+    `unlabelled` lists the classes that its source does not label.
     """
 
     is_2d: bool
     is_oct: bool
     spacing: np.ndarray
     field_of_view: np.ndarray
-    hounsfield: bool
+    hounsfield: tuple[bool, ...]  # for each channel
     appearance: np.ndarray
     extent: np.ndarray | None = None
     structures: dict[int, StructureSurvey] = field(default_factory=dict)
@@ -52,20 +52,25 @@ class ScanSurvey:
 
 
 def survey_scan(
-    case: Case, labelling: Labelling | None = None, is_oct: bool = False, is_2d: bool = False
+    case: Case,
+    labelling: Labelling | None = None,
+    is_oct: bool = False,
+    is_2d: bool = False,
+    choice: ChannelChoice = ONE_CHANNEL,
 ) -> ScanSurvey:
     """Measure a scan and, only when `labelling` says how to read it, its label."""
-    image = read_image(case.image)
+    image = case.read(choice)
     is_oct = is_oct or image.is_oct
     is_2d = is_2d or is_oct or is_picture(case.image)
     if is_2d:
         orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
     else:
         orientation = nib.io_orientation(image.affine)
-    voxels = nib.orientations.apply_orientation(image.volume, orientation)
+    volumes = [nib.orientations.apply_orientation(volume, orientation) for volume in image.voxels]
     spacing = image.spacing[np.argsort(orientation[:, 0])]
-    hounsfield = is_hounsfield(voxels, image.modality)
-    measures = (is_2d, is_oct, spacing, spacing * voxels.shape, hounsfield, appearance(voxels, as_ct=hounsfield))
+    hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in volumes)
+    look = appearance(volumes[0], as_ct=hounsfield[0])
+    measures = (is_2d, is_oct, spacing, spacing * volumes[0].shape, hounsfield, look)
     if labelling is None or case.label is None:
         return ScanSurvey(*measures)
 
@@ -76,12 +81,12 @@ def survey_scan(
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)
     label = label[box]
-    structures = {int(c): _survey_structure(label == c, box, voxels, spacing) for c in np.unique(label) if c}
+    structures = {int(c): _survey_structure(label == c, box, volumes, spacing) for c in np.unique(label) if c}
     return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
 
 
 def _survey_structure(
-    mask: np.ndarray, box: tuple[slice, ...], voxels: np.ndarray, spacing: np.ndarray
+    mask: np.ndarray, box: tuple[slice, ...], volumes: Sequence[np.ndarray], spacing: np.ndarray
 ) -> StructureSurvey:
     """`mask` is the part of the scan in `box`."""
     points = np.argwhere(mask)
@@ -92,6 +97,6 @@ def _survey_structure(
         spread=np.maximum(points.std(axis=0), 0.5) * spacing,
         volume=len(points) * float(spacing.prod()) / 1000,
         one_piece=one_piece,
-        intensities=np.percentile(voxels[box][mask], [5, 95]),
-        outline=Outline.of(components, [side.start for side in box], voxels.shape, spacing),
+        intensities=np.array([np.percentile(volume[box][mask], [5, 95]) for volume in volumes]),
+        outline=Outline.of(components, [side.start for side in box], volumes[0].shape, spacing),
     )

@@ -14,12 +14,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 from skimage.segmentation import find_boundaries
 
-from scanbridge.io.scan import Scan
+from scanbridge.io.scan import COLOURS, Scan
 from scanbridge.planning.plan import DomainPlan, Geometry
 
 SIDE = 320  # pixels along a picture's longer side
 PREVIEW_SLICES = 8
 FILL = 0.3  # opacity of a structure's inside
+COLOUR_LEFT = 0.25  # of a photograph's own under a mask, since red vessels would vanish on a red retina
 
 
 def colour_of(channel: int) -> str:
@@ -46,28 +47,39 @@ def fullest_slice(mask: np.ndarray) -> int:
     return int(np.sqrt(areas / areas.max(axis=1, keepdims=True)).sum(axis=0).argmax()) if areas.size else len(mask) // 2
 
 
-def overlay(image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None, to_scale: bool) -> Image.Image:
+def shown_channels(image: Scan) -> range:
+    """Those that get a picture each. Red, green and blue make one together."""
+    return range(1 if image.channels == COLOURS else len(image.voxels))
+
+
+def overlay(
+    image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None, to_scale: bool, channel: int = 0
+) -> Image.Image:
     """One slice with its structures tinted and outlined. A B-scan is not shown `to_scale`, but stretched as usual."""
-    pixels = image.volume[index]
-    low, high = domain.window or np.percentile(pixels, [0.5, 99.5])
-    extent = (image.spacing[1:] * pixels.shape)[::-1] if to_scale else np.array([4, 3])
+    bands = image.voxels[:, index] if image.channels == COLOURS else image.voxels[[channel], index]
+    low, high = domain.scalings[channel].window or np.percentile(bands, [0.5, 99.5])
+    extent = (image.spacing[1:] * image.shape[1:])[::-1] if to_scale else np.array([4, 3])
     width, height = np.maximum(1, np.round(SIDE * extent / extent.max())).astype(int).tolist()
-    grey = Image.fromarray(np.clip((pixels - low) / ((high - low) or 1), 0, 1).astype(np.float32))
-    picture = np.repeat(np.asarray(grey.resize((width, height), Image.Resampling.BILINEAR))[..., None], 3, axis=2)
+    scaled = np.clip((bands - low) / ((high - low) or 1), 0, 1).astype(np.float32)
+    resized = [np.asarray(Image.fromarray(band).resize((width, height), Image.Resampling.BILINEAR)) for band in scaled]
+    picture = np.dstack(resized * (3 // len(resized)))
     if mask is not None:
-        channels = np.asarray(Image.fromarray(mask[index].copy()).resize((width, height), Image.Resampling.NEAREST))
-        opacity = np.where(find_boundaries(channels, mode="inner"), 1.0, FILL)[..., None]
-        for channel in np.unique(channels[channels > 0]):
-            tinted = picture * (1 - opacity) + opacity * colors.to_rgb(colour_of(int(channel)))
-            picture = np.where((channels == channel)[..., None], tinted, picture)
+        if len(bands) > 1:
+            picture = COLOUR_LEFT * picture + (1 - COLOUR_LEFT) * picture.mean(axis=2, keepdims=True)
+        classes = np.asarray(Image.fromarray(mask[index].copy()).resize((width, height), Image.Resampling.NEAREST))
+        opacity = np.where(find_boundaries(classes, mode="inner"), 1.0, FILL)[..., None]
+        for number in np.unique(classes[classes > 0]):
+            tinted = picture * (1 - opacity) + opacity * colors.to_rgb(colour_of(int(number)))
+            picture = np.where((classes == number)[..., None], tinted, picture)
     return Image.fromarray((255 * picture).round().astype(np.uint8))
 
 
 def preview(image: Scan, domain: DomainPlan, mask: np.ndarray, to_scale: bool) -> Image.Image:
-    """Slices spread over the mask's extent, or over an empty mask's scan, in rows."""
+    """Slices spread over the mask's extent, or over an empty mask's scan, in rows. Channels follow each other."""
     filled = np.flatnonzero(mask.any(axis=(1, 2))) if mask.any() else [0, len(mask) - 1]
     places = np.linspace(filled[0] - 0.5, filled[-1] + 0.5, 2 * PREVIEW_SLICES + 1)[1::2]
-    tiles = [overlay(image, domain, index, mask, to_scale) for index in np.unique(places.round().astype(int))]
+    indices = np.unique(places.round().astype(int))
+    tiles = [overlay(image, domain, i, mask, to_scale, channel) for channel in shown_channels(image) for i in indices]
     width, height, columns = *tiles[0].size, min(len(tiles), PREVIEW_SLICES // 2)
     sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height))
     for number, tile in enumerate(tiles):

@@ -28,7 +28,7 @@ OWN_IDS = {
     **{"fold": "--fold", "rename": "--rename"},
     **dict.fromkeys(("device", "device_name"), "--device"),
     **{"initial_bundle": "--from", "labels": "--labels", "test_cases": "--test-cases", "seed": "--seed"},
-    **{"network_name": "--network", "trust": "--trust", "route": "--target"},
+    **{"network_name": "--network", "trust": "--trust", "route": "--target", "channels": "--channels"},
 }
 
 
@@ -113,7 +113,7 @@ class Pipeline:
         given = {"study": self.study, "device": self.device, "seed": request.seed, "trust": self.trust}
         given |= {"cache_dir": request.shared / "cache" if request.shared else self.folder.cache, "stage": stage.title}
         given["same_settings"] = True  # the run's record vouches for them
-        optional: dict[str, Any] = {"target": stage.target}
+        optional: dict[str, Any] = {"target": stage.target, "channels": request.channels}
         if stage is self.main:
             optional |= {"network_name": request.network, "plan_overrides": request.plan}
         given |= {name: value for name, value in optional.items() if value is not None}
@@ -145,7 +145,12 @@ class Pipeline:
             for stage in self.stages
             if stage.plans
         }
-        network = plans[self.main.title].network.name
+        network, channels = plans[self.main.title].network.name, plans[self.main.title].channels
+        if len(channels) > 1 and any(plan.is_translator for plan in plans.values()):
+            raise UserError(
+                f"--method {self.request.method} uses a translator, which takes one channel, and the scans have "
+                f"{', '.join(channels)}. Pick one with --channels, or for colour pictures give --channels grey."
+            )
         for stage in self.stages:
             if stage.networks and network not in stage.networks and "." not in network:
                 raise UserError(f"--method {self.request.method} needs the network {stage.networks[0]}, not {network}.")
@@ -157,8 +162,10 @@ class Pipeline:
 
     def _start_plan(self, start: Path) -> Plan:
         request, plan = self.request, Plan.of_bundle(start)
-        if request.plan or request.labels or request.network:
-            raise UserError("--from keeps its model's plan, so --plan, --labels and --network cannot be given with it.")
+        if request.plan or request.labels or request.network or request.channels is not None:
+            raise UserError(
+                "--from keeps its model's plan, so it does not go with --plan, --labels, --channels or --network."
+            )
         if plan.locator_route is not None or self.method.from_scratch:
             raise UserError("--from does not go with a cascade, whose two networks are trained from scratch.")
         if self.fine_tunes:

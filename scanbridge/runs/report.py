@@ -17,7 +17,6 @@ from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
-from scanbridge.io.reading import read_image
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
 from scanbridge.phantoms import is_phantom
@@ -88,8 +87,8 @@ def _dice_by_case(rows: list[dict[str, Any]], one_piece: set[str]) -> dict[str, 
 
 
 def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) -> dict[str, str]:
-    """One slice of a case: bare, with each model's mask, and with its labels."""
-    image = read_image(case.image)
+    """One slice of a case: bare in each channel, with each model's mask, and with its labels."""
+    image = case.read(plan.channel_choice)
 
     def classes(path: Path, table: tuple[Structure, ...]) -> np.ndarray:
         return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).volume
@@ -103,11 +102,11 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
     index = pictures.fullest_slice(list(masks.values())[-1])
     sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
     to_scale = not plan.oct or is_picture(case.image)
-    panels: dict[str, np.ndarray | None] = {"Scan": None, **masks}
-    return {
-        title: pictures.picture_url(pictures.overlay(sliced, planned, index, m, to_scale))
-        for title, m in panels.items()
-    }
+    shown = pictures.shown_channels(sliced)
+    titles = [f"Scan ({name})" for name in plan.channels] if len(shown) > 1 else ["Scan"]
+    panels = {titles[channel]: pictures.overlay(sliced, planned, index, None, to_scale, channel) for channel in shown}
+    panels |= {title: pictures.overlay(sliced, planned, index, mask, to_scale) for title, mask in masks.items()}
+    return {title: pictures.picture_url(panel) for title, panel in panels.items()}
 
 
 def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
@@ -115,7 +114,7 @@ def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[st
     domains = {domain.name: domain for domain in pipeline.study.domains}
 
     def middle(case: Case) -> np.ndarray:
-        volume = pictures.in_slices(read_image(case.image), plan.geometry).volume
+        volume = pictures.in_slices(case.read(plan.channel_choice), plan.geometry).volume
         return np.asarray((volume[len(volume) // 2] - min(0, volume.min())) / (volume.max() - min(0, volume.min())))
 
     for folder in find_domains(sorted(pipeline.folder.stages.glob("*/data/*/"))):

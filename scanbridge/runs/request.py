@@ -37,6 +37,7 @@ class Request:
     preset: str | None = None
     network: str | None = None
     labels: Sequence[str] | None = None
+    channels: Sequence[str | int] | None = None
     test_cases: Sequence[str] | None = None
     fold: str | None = None
     rename: Mapping[str, str] | Sequence[str] | None = None

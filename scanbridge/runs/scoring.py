@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
             return part, labelled
     if domain.part("test"):
         return "test", domain.part("test")[:PICTURED_CASES]
-    return "train", [Case(case.name, case.image) for case in domain.part("train")[:PICTURED_CASES]]
+    return "train", [replace(case, label=None) for case in domain.part("train")[:PICTURED_CASES]]
 
 
 def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:

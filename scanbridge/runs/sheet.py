@@ -15,6 +15,7 @@ from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan
+from scanbridge.planning.channels import Wanted
 from scanbridge.planning.plan import AXCODES, Plan
 from scanbridge.report import pictures
 from scanbridge.runs.workflow import Workflow
@@ -26,13 +27,13 @@ TILE, LINE = 200, 18  # pixels
 OPPOSITE = str.maketrans("RLAPSI", "LRPAIS")
 
 
-def write_sheet(data: Sequence[str], path: Path, rename: Renames = None) -> None:
+def write_sheet(data: Sequence[str], path: Path, rename: Renames = None, channels: Wanted = None) -> None:
     """The first of DATA is the source, whose labels are drawn too."""
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UserError(f"{path}: --sheet writes a picture. End its name in .png.")
     require_writable(path.parent, [path])
     study = Study(data[:1], data[1:], validates=False, rename=rename)
-    workflow = Workflow("scanbridge_segmenter", ["train"], study=study)
+    workflow = Workflow("scanbridge_segmenter", ["train"], study=study, channels=channels)
     plan = workflow["planner"].make()
     preprocessing = Workflow("scanbridge_segmenter", ["train"], plan=plan)["preprocessing"]
 
@@ -41,7 +42,7 @@ def write_sheet(data: Sequence[str], path: Path, rename: Renames = None) -> None
         items: list[Item] = [item for item in source_items(study, plan) if item["domain"] == domain.name]
         items = items or [image_item(case, domain.name) for case in domain.part("train")]
         shown = [items[index] for index in np.unique(np.linspace(0, len(items) - 1, CASES).round().astype(int))]
-        tiles = [_tile(preprocessing(item), plan) for item in shown]
+        tiles = [tile for item in shown for tile in _tiles(preprocessing(item), plan)]
         rows += [tiles[start : start + COLUMNS] for start in range(0, len(tiles), COLUMNS)]
     width, height = rows[0][0].size
     sheet = Image.new("RGB", (width * max(map(len, rows)), height * len(rows)))
@@ -52,23 +53,31 @@ def write_sheet(data: Sequence[str], path: Path, rename: Renames = None) -> None
         sheet.save(scratch)
 
 
-def _tile(item: dict[str, Any], plan: Plan) -> Image.Image:
+def _tiles(item: dict[str, Any], plan: Plan) -> list[Image.Image]:
+    shown = pictures.shown_channels(Scan(item["image"].numpy(), np.eye(4), channels=plan.channels))
+    title = f"{item['domain']}: {item['case']}"
+    return [_tile(item, plan, channel, title + f" ({plan.channels[channel]})" * (len(shown) > 1)) for channel in shown]
+
+
+def _tile(item: dict[str, Any], plan: Plan, channel: int, title: str) -> Image.Image:
     """A slice, and below it a cut across the slices, in which a reversed order shows."""
-    image, mask = item["image"].numpy()[0], item["label"].numpy()[0] if "label" in item else None
+    image, mask = item["image"].numpy(), item["label"].numpy()[0] if "label" in item else None
     spacing, codes = np.array(plan.geometry.spacing), plan.geometry.plane and AXCODES[plan.geometry.plane]
     views = [(0, 1, 2), (1, 0, 2)] if codes else [(0, 1, 2)]
     domain = plan.domain(item["domain"])
-    scaled = domain.model_copy(update={"window": domain.window and WINDOW_RANGE})
+    scaling = {n: s.model_copy(update={"window": s.window and WINDOW_RANGE}) for n, s in domain.scaling.items()}
+    scaled = domain.model_copy(update={"scaling": scaling})
     tile = Image.new("RGB", (TILE, LINE + TILE * len(views)))
     draw = ImageDraw.Draw(tile)
-    draw.text((2, 3), f"{item['domain']}: {item['case']}", "white", font_size=12)
+    draw.text((2, 3), title, "white", font_size=12)
     for number, axes in enumerate(views):
         # Shown with the head, or else the front, at the top.
         step = -1 if codes and codes[axes[1]] in "SA" else 1
-        turned, labels = image.transpose(axes)[:, ::step], None if mask is None else mask.transpose(axes)[:, ::step]
-        index = len(turned) // 2 if labels is None else pictures.fullest_slice(labels)
-        scan = Scan.of_volume(turned, np.diag([*spacing[list(axes)], 1]))
-        picture = pictures.overlay(scan, scaled, index, labels, to_scale=not plan.oct)
+        turned = image.transpose(0, *(axis + 1 for axis in axes))[:, :, ::step]
+        labels = None if mask is None else mask.transpose(axes)[:, ::step]
+        index = turned.shape[1] // 2 if labels is None else pictures.fullest_slice(labels)
+        scan = Scan(turned, np.diag([*spacing[list(axes)], 1]), channels=plan.channels)
+        picture = pictures.overlay(scan, scaled, index, labels, to_scale=not plan.oct, channel=channel)
         picture.thumbnail((TILE - 4, TILE - 4))
         left, top = (TILE - picture.width) // 2, LINE + number * TILE + (TILE - picture.height) // 2
         tile.paste(picture, (left, top))

@@ -115,6 +115,9 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "--minutes": _minutes(pipeline),
         "--network": request.network,
         "--labels": request.labels,
+        "--channels": request.channels,
+        # Runs of earlier releases have neither entry, which reads as None.
+        "the channels": [list(d.cases[0].channels) for d in pipeline.study.domains if d.cases[0].channels] or None,
         "--test-cases": request.test_cases,
         "--fold": request.fold,
         "--rename": request.rename,
@@ -125,7 +128,7 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "data": digest(
             [
                 tables,
-                [content_digest(c.image) for d in pipeline.study.sources for c in d.cases if c.original],
+                [content_digest(*c.images) for d in pipeline.study.sources for c in d.cases if c.original],
                 splits.learned_from(),
             ]
         ),

@@ -15,7 +15,7 @@ from monai.data import Dataset, MetaTensor
 from monai.transforms import Compose
 
 from scanbridge import __version__
-from scanbridge.data.items import Item
+from scanbridge.data.items import Item, images_of
 from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
@@ -28,16 +28,16 @@ POINTS_PER_STRUCTURE = 500
 
 @dataclass(frozen=True)
 class Volume:
-    """A scan on the plan's grid.
+    """A scan on the plan's grid. `image` is indexed (channel, slice, row, column), and `label` has no channels.
 
     Attributes:
-        air: its darkest value, with which it is padded.
-        points: by channel, a sample of each labelled structure's voxel indices.
+        air: each channel's darkest value, with which it is padded.
+        points: by class, a sample of each labelled structure's voxel indices.
         centre: the middle of the box around all labelled structures.
     """
 
     image_file: Path
-    air: float
+    air: np.ndarray
     label_file: Path | None = None
     points: dict[int, np.ndarray] = field(default_factory=dict)
     centre: np.ndarray | None = None
@@ -45,6 +45,11 @@ class Volume:
     @property
     def image(self) -> np.ndarray:
         return _mapped(self.image_file)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Slices, rows and columns."""
+        return _header(self.image_file)[2][1:]
 
     @property
     def label(self) -> np.ndarray | None:
@@ -97,15 +102,30 @@ class VolumeCache(Dataset):
         super().__init__(data, transform)
         steps = Compose([transform]).flatten().transforms
         self.cache_dir = Path(cache_dir) / f"{__version__}-{digest([_described(step) for step in steps])}"
-        geometry, domains = plan.geometry, [(d.name, d.window, d.marks, d.histogram) for d in plan.domains]
-        self._recipe = [variant, geometry.plane, geometry.unit, geometry.spacing, domains]
+        geometry, domains = (
+            plan.geometry,
+            [d.model_dump(include={"name", "scaling", "marks", "histogram"}) for d in plan.domains],
+        )
+        self._recipe = [
+            variant,
+            geometry.plane,
+            geometry.unit,
+            geometry.spacing,
+            plan.channels,
+            plan.stored_channels,
+            domains,
+        ]
         self._volumes: dict[int, Volume] = {}
 
     def content(self, index: int) -> list[Any]:
         """What an item holds, wherever its files lie."""
         item = self.data[index]
-        files = [content_digest(Path(item[key])) for key in ("image", "label") if item.get(key)]
-        return [files, item.get("domain"), item["labelling"].as_json() if "labelling" in item else None]
+        files = [
+            content_digest(*images_of(item)),
+            *([content_digest(Path(item["label"]))] if item.get("label") else []),
+        ]
+        labelling = item["labelling"].as_json() if "labelling" in item else None
+        return [files, item.get("domain"), labelling, *item.get("channel_names", ())]
 
     def key(self, index: int) -> str:
         return digest([self._recipe, self.content(index)])
@@ -130,16 +150,17 @@ class VolumeCache(Dataset):
             for key, path in (("label", label_file), ("image", image_file)):
                 if isinstance(item.get(key), MetaTensor):
                     buffer = io.BytesIO()  # NumPy's own writer does not say that the disk is full
-                    np.save(buffer, item[key].as_tensor()[0].contiguous().numpy())
+                    voxels = item[key].as_tensor()
+                    np.save(buffer, (voxels if key == "image" else voxels[0]).contiguous().numpy())
                     with atomic(path) as scratch:
                         scratch.write_bytes(buffer.getbuffer())
 
-        air = float(np.load(image_file, mmap_mode="r").min())
+        air = np.array(np.load(image_file, mmap_mode="r").min(axis=(1, 2, 3)))
         if not label_file.is_file():
             return Volume(image_file, air)
         return Volume(image_file, air, label_file, *describe_label(np.load(label_file)))
 
     def _transform(self, index: int) -> dict[str, torch.Tensor]:
         volume = self.volume(index)
-        arrays = {"image": volume.image, "label": volume.label}
-        return {key: MetaTensor(np.array(array[None])) for key, array in arrays.items() if array is not None}
+        arrays = {"image": volume.image, "label": None if volume.label is None else volume.label[None]}
+        return {key: MetaTensor(np.array(array)) for key, array in arrays.items() if array is not None}

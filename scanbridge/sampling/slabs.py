@@ -55,7 +55,11 @@ class SlabSampler:
     def batch(
         self, random: np.random.RandomState, device: torch.device, domain: str | None = None
     ) -> dict[str, torch.Tensor]:
-        """From all volumes, or from one domain's. `unlabelled` marks the classes that each slab's source omits."""
+        """From all volumes, or from one domain's.
+
+        `image` is (batch, channel, slice, row, column), which `stacked` joins for a 2D network. `label` is the middle
+        slice's, as (batch, 1, row, column). `unlabelled` marks the classes that each slab's source omits.
+        """
         items = enumerate(self.dataset.data)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
         if not indices:
@@ -74,7 +78,7 @@ class SlabSampler:
     def box(self, index: int) -> Box:
         """The part of a volume that lies in the common field."""
         volume = self._volume(index)
-        return field_box(volume.image.shape, self.geometry, self.centres.get(index, volume.centre))
+        return field_box(volume.shape, self.geometry, self.centres.get(index, volume.centre))
 
     def _volume(self, index: int) -> Volume:
         return self.labelled.get(index) or self.dataset.volume(index)
@@ -83,13 +87,14 @@ class SlabSampler:
         volume = self._volume(index)
         image, label = volume.image, volume.label
         whole = random.rand() < self.whole_scan_share
-        box = tuple(slice(0, size) for size in image.shape) if whole else self.box(index)
+        box = tuple(slice(0, size) for size in volume.shape) if whole else self.box(index)
         middle, *centre = self._position(volume, box, random)
 
         reach = self.geometry.adjacent_slices // 2
-        middle = reach if len(image) == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
+        middle = reach if volume.shape[0] == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
         slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
-        slab = {"image": self._cut(image, slices, box, centre, volume.air)}
+        channels = [self._cut(voxels, slices, box, centre, air) for voxels, air in zip(image, volume.air, strict=True)]
+        slab = {"image": np.stack(channels)}
         if label is not None:
             slab["label"] = self._cut(label, slices, box, centre, 0)
         return slab

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
-from scanbridge.data.items import Item
+from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 from scanbridge.files import PathLike
@@ -26,5 +27,5 @@ def items_with_translations(study: Study, plan: Plan, translations_dir: PathLike
             source, target = folder.translated
             for case in folder.cases:
                 if original := originals.get((source, case.name)):
-                    items.append({**original, "image": case.image, "domain": target})
+                    items.append(labelled_item(replace(case, label=original["label"]), target, original["labelling"]))
     return items

@@ -119,8 +119,10 @@ def _metadata(plan: Plan) -> dict[str, Any]:
     if plan.is_translator:
         return metadata
     reach = plan.geometry.adjacent_slices // 2
+    slices = [f"slice {offset:+d}" for offset in range(-reach, reach + 1)]
+    inputs = [f"{name.translate(INERT)}, {each}" for name in plan.channels for each in slices]
     channels = {
-        ("inputs", "image"): [f"slice {offset:+d}" for offset in range(-reach, reach + 1)],
+        ("inputs", "image"): inputs if plan.stored_channels else slices,
         ("outputs", "pred"): ["background", *(label.name.translate(INERT) for label in plan.labels)],
     }
     for (side, key), names in channels.items():

@@ -50,7 +50,7 @@ def _inputs(module: _AlongRoute, plan: Plan, *sizes: int) -> dict[str, Tensor]:
     """A network that draws noise takes it as an input here, so that its result can be repeated."""
     batch, rows, columns = sizes
     shape, generator = (rows * stride_of(plan), columns * stride_of(plan)), torch.Generator().manual_seed(0)
-    inputs = {"image": torch.rand(batch, plan.geometry.adjacent_slices, *shape, generator=generator)}
+    inputs = {"image": torch.rand(batch, plan.in_channels, *shape, generator=generator)}
     if channels := getattr(module.network, "noise_channels", 0):
         inputs["noise"] = torch.randn(batch, channels, *shape, generator=generator)
     return inputs

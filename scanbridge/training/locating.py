@@ -35,6 +35,6 @@ class LocateField:
         with eval_mode(self.network):
             for index in range(len(self.sampler.dataset)):
                 image = self.sampler.dataset.volume(index).image
-                if is_wider_than_field(image.shape, self.sampler.geometry):
+                if is_wider_than_field(image.shape[1:], self.sampler.geometry):
                     volume = torch.from_numpy(np.array(image)).to(trainer.state.device)
                     self.sampler.centres[index] = self.inferer.locate(volume, self.network, self.route)

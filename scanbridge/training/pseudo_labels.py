@@ -28,34 +28,38 @@ LEAST_SPREAD = 0.1
 # A guess with a smaller share in that range is either all wrong or of an unusual organ, and there is no telling which.
 LEAST_USUAL = 0.1
 
+Ranges = Sequence[tuple[float, float]]  # of one structure's brightness, in each channel
+
 
 class Guess(NamedTuple):
-    """A scan on the plan's grid, the network's likeliest channel at each voxel, and all its probabilities."""
+    """A scan's channels on the plan's grid, the network's likeliest class at each voxel, and all its probabilities."""
 
     image: np.ndarray
     mask: np.ndarray
     probabilities: np.ndarray
 
 
-def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[tuple[float, float]]:
+def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[Ranges]:
     """Where each structure's brightness lies, over all scans, since in one of them most of a guess may be wrong."""
-    ranges, least_spread = [], LEAST_SPREAD * float(np.median([guess.image.std() for guess in guesses]))
-    for channel in range(1, structures + 1):
-        values = np.concatenate([guess.image[guess.mask == channel] for guess in guesses])
-        middle = np.median(values) if values.size else 0.0
-        spread = max(1.4826 * np.median(np.abs(values - middle)), least_spread) if values.size else 0.0
-        ranges.append((float(middle - OUTLIER * spread), float(middle + OUTLIER * spread)))
-    return ranges
+    ranges: list[list[tuple[float, float]]] = [[] for _ in range(structures)]
+    for channel in range(len(guesses[0].image)):
+        least_spread = LEAST_SPREAD * float(np.median([guess.image[channel].std() for guess in guesses]))
+        for number, limits in enumerate(ranges, start=1):
+            values = np.concatenate([guess.image[channel][guess.mask == number] for guess in guesses])
+            middle = np.median(values) if values.size else 0.0
+            spread = max(1.4826 * np.median(np.abs(values - middle)), least_spread) if values.size else 0.0
+            limits.append((float(middle - OUTLIER * spread), float(middle + OUTLIER * spread)))
+    return list(ranges)
 
 
 def pseudo_label(
     guess: Guess,
     labels: Sequence[LabelPlan],
-    ranges: Sequence[tuple[float, float]],
+    ranges: Sequence[Ranges],
     network_weight: float,
     margin: float,
 ) -> np.ndarray:
-    """Channel indices, and `UNSURE` where the evidence is weak.
+    """Class indices, and `UNSURE` where the evidence is weak.
 
     Args:
         network_weight: the weight of the network's log-odds beside those of the brightness.
@@ -63,22 +67,23 @@ def pseudo_label(
     """
     best = np.full(guess.mask.shape, -np.inf, dtype=np.float32)
     result = np.zeros(guess.mask.shape, dtype=np.int16)
-    for channel, (label, (low, high)) in enumerate(zip(labels, ranges, strict=True), start=1):
-        guessed = guess.mask == channel
+    for number, (label, limits) in enumerate(zip(labels, ranges, strict=True), start=1):
+        guessed = guess.mask == number
         if not guessed.any():
             continue
         box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
-        image = guess.image[box]
-        usual = guessed[box] & (low <= image) & (image <= high)
+        image = guess.image[(slice(None), *box)]
+        within = [(low <= channel) & (channel <= high) for channel, (low, high) in zip(image, limits, strict=True)]
+        usual = guessed[box] & np.all(within, axis=0)
         if usual.sum() < LEAST_USUAL * guessed.sum():
             best[guessed & (best < 0)] = 0
             continue
         inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
         inside = largest_component(inside) if label.one_piece else inside
-        odds = _log_odds(image, inside, guess.probabilities[channel][box].astype(np.float32), network_weight)
+        odds = _log_odds(image, inside, guess.probabilities[number][box].astype(np.float32), network_weight)
         # Vessels and the like inside a structure belong to it.
         odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
-        result[box][odds > np.maximum(best[box], 0)] = channel
+        result[box][odds > np.maximum(best[box], 0)] = number
         best[box] = np.maximum(best[box], odds)
     result[np.abs(best) < margin] = UNSURE
     return result
@@ -88,12 +93,19 @@ def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, ne
     """Bayes' rule near a structure, from this scan's histograms of its core and of the ring around it."""
     near = ndimage.binary_dilation(inside, IN_SLICE, RING)
     core = ndimage.binary_erosion(inside, IN_SLICE)
-    bins = np.digitize(image, np.linspace(image.min(), image.max(), BINS + 1)[1:-1])
 
-    def histogram(region: np.ndarray) -> np.ndarray:
-        shares = np.bincount(bins[region], minlength=BINS) / max(1, region.sum())
+    def histogram(bins: np.ndarray) -> np.ndarray:
+        shares = np.bincount(bins, minlength=BINS) / max(1, bins.size)
         return np.asarray(ndimage.gaussian_filter1d(shares, 1) + RAREST)
 
-    brightness = np.log(histogram(core if core.any() else inside) / histogram(near & ~inside))[bins]
+    def evidence(channel: np.ndarray) -> np.ndarray:
+        bins = np.digitize(channel, np.linspace(channel.min(), channel.max(), BINS + 1)[1:-1])
+        ratios = histogram(bins[core if core.any() else inside]) / histogram(bins[near & ~inside])
+        return np.asarray(np.log(ratios)[bins])
+
+    # Channels largely repeat each other, so together they count for no more than the clearest one.
+    each = np.stack([evidence(channel) for channel in image])
+    clearest = np.abs(each).max(axis=0)
+    brightness = each.sum(axis=0).clip(-clearest, clearest)
     network = np.log((probability + SUREST) / (1 - probability + SUREST))
     return np.where(near, network_weight * network + brightness, -np.inf)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from scanbridge.networks import stacked
 from scanbridge.routes import trained_part
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
@@ -45,7 +46,7 @@ class SupervisedStepTrainer(StepTrainer):
         self.network.eval()  # what other routes share keeps its norm statistics
         trained_part(self.network, self.route).train()
         with self.autocast():
-            return self.inferer(slabs, self.network, self.route)  # type: ignore[no-any-return]
+            return self.inferer(stacked(slabs), self.network, self.route)  # type: ignore[no-any-return]
 
     def learn(self, loss: Tensor) -> None:
         penalty = self.l2 * squared_weights(trained_part(self.network, self.route)) if self.l2 else 0

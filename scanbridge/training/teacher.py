@@ -81,7 +81,7 @@ class Teacher:
             if slices <= 0:
                 break
             chosen.append(index)
-            slices -= len(self.dataset.volume(index).image)
+            slices -= self.dataset.volume(index).shape[0]
         return chosen
 
     def _guess(self, index: int) -> Guess:

@@ -35,7 +35,7 @@ class UsualConfidence:
                 name = dataset.data[index]["domain"]
                 if slices[name] < SLICES:
                     image = np.array(dataset.volume(index).image)
-                    slices[name] += len(image)
+                    slices[name] += image.shape[1]
                     if (confidence := self._measure(image, plan.domain(name).route, plan)) is not None:
                         measured[name].append(confidence)
         return plan.with_usual_confidence(

@@ -15,8 +15,9 @@ KNOTS = 6  # of an intensity curve
 class RandAppearanced(RandomizableTransform):
     """Give each slab in a batch a look that no scanner has, so that a network must go by shape and place.
 
-    `image` is (batch, slices, rows, columns), and so is `label`. A slab's slices change
-    alike. Its mean and spread stay about the same. Each argument is the share of slabs that a change applies to.
+    `image` is (batch, channels, slices, rows, columns), where the channels may be left out. `label` has none.
+    A channel's slices change alike, and each channel in its own way. Its mean and spread stay about the same.
+    Each argument is the share of slabs that a change applies to.
 
     Args:
         share: of slabs that change at all.
@@ -40,11 +41,15 @@ class RandAppearanced(RandomizableTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         slabs = [self._changed(*pair) for pair in zip(data["image"].contiguous(), data["label"], strict=True)]
-        return {**data, "image": torch.stack(slabs).contiguous(memory_format=torch.channels_last)}
+        return {**data, "image": torch.stack(slabs)}
 
     def _changed(self, slab: Tensor, label: Tensor) -> Tensor:
         if self.R.rand() >= self.share:
             return slab
+        channels = slab.reshape(-1, *slab.shape[-3:])
+        return torch.stack([self._changed_channel(channel, label) for channel in channels]).view_as(slab)
+
+    def _changed_channel(self, slab: Tensor, label: Tensor) -> Tensor:
         x = _unit(slab)[:, None]  # the slices are the batch
         if self.R.rand() < self.curves:
             x = self._curve(x)

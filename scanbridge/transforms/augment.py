@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from monai.transforms import RandomizableTransform
 from torch.nn import functional as F
 
@@ -14,14 +13,15 @@ class RandSlabAffined(RandomizableTransform):
     """Cut a randomly rotated, zoomed and sheared patch from the middle of each slab in a batch.
 
     The whole batch is warped in one call on its own device, which is several times faster than `RandAffined` on each
-    sample. `image` is (batch, slices, rows, columns), and so is `label`, if present. Each range is the most either way.
+    sample. `image` is (batch, channels, slices, rows, columns), where the channels may be left out. `label`, if
+    present, has none. Each range is the most either way.
 
     Args:
         rotate: in degrees.
         zoom: as a share of the size.
         shear: the change to each entry of the matrix, which also stretches.
         shift: as a share of the patch.
-        intensity: the change of gain and of offset.
+        intensity: the change of gain and of offset, for each channel on its own.
         mirror: whether half of the patches swap left and right, which suits a retina but not a body.
     """
 
@@ -52,14 +52,14 @@ class RandSlabAffined(RandomizableTransform):
         if self.mirror:
             matrix[:, 0] *= self.R.choice([-1, 1], (count, 1))
         # The matrix works in pixels, while the sampling grid runs from -1 to 1 along (columns, rows).
-        patch, canvas = np.array(self.patch[::-1]), np.array(image.shape[:1:-1])
+        patch, canvas = np.array(self.patch[::-1]), np.array(image.shape[:-3:-1])
         shift = 2 * self._uniform(self.shift, count, 2, 1) * patch[:, None]
         theta = np.concatenate([matrix * patch, shift], axis=2) / canvas[:, None]
         grid = F.affine_grid(image.new_tensor(theta), [count, 1, *self.patch], align_corners=False)
 
-        gain, offset = image.new_tensor(self._uniform(self.intensity, 2, count, 1, 1, 1))
-        warped = F.grid_sample(image, grid, padding_mode="border", align_corners=False) * (1 + gain) + offset
-        result = {**data, "image": warped.contiguous(memory_format=torch.channels_last)}
+        gain, offset = image.new_tensor(self._uniform(self.intensity, 2, *image.shape[:-3], 1, 1, 1))
+        warped = F.grid_sample(image.flatten(1, -3), grid, padding_mode="border", align_corners=False)
+        result = {**data, "image": warped.unflatten(1, image.shape[1:-2]) * (1 + gain) + offset}
         if "label" in data:
             result["label"] = F.grid_sample(data["label"].float(), grid, mode="nearest", align_corners=False).long()
         return result

@@ -9,28 +9,33 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from scanbridge.io.channels import ONE_CHANNEL
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.scan import IN_MEMORY, Scan
+from scanbridge.planning.plan import Plan
 
 
 class LoadScand(Transform):
-    """Read `image`, a path or a `Scan`, and on request `label` as class indices on the image's grid.
+    """Read `image`, a path, a `Scan` or a list with one for each channel, and on request `label`.
 
+    The label comes as class indices on the image's grid. An item's `images` stand for its `image`, as in `Item`.
     MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
     An item's `labelling` maps its label values. Without one the label is taken to hold class indices already.
 
     Args:
         keep: also leave the image under `scan`, as it was read, for pictures of the result.
+        plan: says which channels to take. Without one it is the only channel, or a colour picture's grey.
     """
 
-    def __init__(self, with_label: bool = False, keep: bool = False) -> None:
+    def __init__(self, with_label: bool = False, keep: bool = False, plan: Plan | None = None) -> None:
         self.with_label, self.keep = with_label, keep
+        self.choice = plan.channel_choice if plan else ONE_CHANNEL
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
-        given = d["image"] if isinstance(d["image"], list | tuple) else [d["image"]]
+        given = d.get("images") or (d["image"] if isinstance(d["image"], list | tuple) else [d["image"]])
         sources = [each if isinstance(each, Scan) else Path(each) for each in given]
-        image = read_image(sources)
+        image = read_image(sources, d.get("channel_names", ()), self.choice)
         if self.with_label and d.get("label"):
             path = Path(d["label"])
             label = d["labelling"].read(path, image) if "labelling" in d else read_label(path, image)

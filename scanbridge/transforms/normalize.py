@@ -16,7 +16,7 @@ WINDOW_RANGE = (-1.0, 3.0)
 
 
 class NormalizeDomaind(Transform):
-    """Scale `image` by its domain's rule: a fixed window, or the paper's cut of the top 2% and a z-score."""
+    """Scale each channel of `image` by its domain's rule: a fixed window, or a cut of the top 2% and a z-score."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -24,8 +24,12 @@ class NormalizeDomaind(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         # Contiguous, so that sums run in one order however the file was stored.
         voxels = data["image"].as_tensor().contiguous()
-        window = self.plan.domain(data["domain"]).window
-        scaled = _windowed(voxels, *window) if window else _z_scored(voxels)
+        scalings = self.plan.domain(data["domain"]).scalings
+        channels = [
+            _windowed(channel, *scaling.window) if scaling.window else _z_scored(channel)
+            for channel, scaling in zip(voxels.split(1), scalings, strict=True)
+        ]
+        scaled = torch.cat(channels) if len(channels) > 1 else channels[0]
         return {**data, "image": MetaTensor(scaled, meta=data["image"].meta)}
 
 
@@ -39,4 +43,4 @@ def _z_scored(voxels: torch.Tensor) -> torch.Tensor:
     # In a nearly empty scan the top 2% is all there is.
     cut = voxels.clamp(max=top) if top > voxels.min() else voxels.clone()
     spread, mean = torch.std_mean(cut, correction=0)
-    return cut.sub_(mean).div_(spread)
+    return cut.sub_(mean).div_(spread or 1)  # one colour of a picture may be empty

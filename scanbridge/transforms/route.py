@@ -25,10 +25,12 @@ class RouteDomaind(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
         name = self.plan.chosen(data.get("domain")) or self.plan.chosen(self.domain)
-        voxels, path = image.as_tensor()[0].cpu().numpy(), image.meta["filename_or_obj"]
+        voxels, path = image.as_tensor().cpu().numpy(), image.meta["filename_or_obj"]
         modality = image.meta.get("modality")
-        domain = self.plan.domain(name) if name else recognise(voxels, self.plan.domains, path, modality)
-        if name and domain.hounsfield:
-            require_hounsfield(voxels, modality, path, name)
+        domain = self.plan.domain(name) if name else recognise(voxels[0], self.plan.domains, path, modality)
+        for channel, scaling in enumerate(domain.scalings):
+            if scaling.hounsfield and (name or channel):  # recognising has checked the first
+                which = f" (channel {self.plan.channels[channel]})" * (len(voxels) > 1)
+                require_hounsfield(voxels[channel], modality, f"{path}{which}", domain.name)
         image.meta["route"] = domain.route
         return {**data, "domain": domain.name, "recognised": name is None}

@@ -46,4 +46,4 @@ class SaveMaskd(SaveImaged):
         row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar")}
         row |= {"ml": volumes_of(channels, self.plan), "model": self.model}
         mask = Scan(self.plan.label_values[channels.voxels], channels.affine)
-        return {**data, "saved_to": self.folder.add(row, mask, source)}
+        return {**data, "saved_to": self.folder.add(row, mask, *data.get("images", [source]))}

@@ -151,7 +151,7 @@ def test_histogram_matching_turns_mr_into_the_cts_values_on_its_own_grid(heart, 
     assert read(tmp_path / "run/run.json")["steps"] == {"translator": 1}
     image = nib.load(heart / "mr_train/mr_train_1001_image.nii.gz")
     result, ct = model.translate(image), model.plan.domain("ct")
-    assert (result.shape, model.plan.geometry.plane, ct.window) == (image.shape, "coronal", (-125, 275))
+    assert (result.shape, model.plan.geometry.plane, ct.scalings[0].window) == (image.shape, "coronal", (-125, 275))
     upper = LEVELS > 0.6
     quantiles = np.quantile(result.get_fdata(), LEVELS[upper])
     assert np.abs(quantiles - (400 * np.array(ct.histogram)[upper] - 125)).mean() < 20

@@ -54,7 +54,7 @@ def test_the_releases_records_and_test_volumes_come_out_alike(records, tmp_path)
 
 
 def test_five_cases_of_each_retouch_vendor_are_held_out(tmp_path):
-    cases = [Case(f"TRAIN{number:03}", tmp_path) for number in range(1, 71)]
+    cases = [Case(f"TRAIN{number:03}", (tmp_path,)) for number in range(1, 71)]
     vendors = [Domain("", tmp_path, "RETOUCH", tuple(part)) for part in (cases[:24], cases[24:48], cases[48:])]
     chosen = mdt.held_out(vendors)
     assert [sum(case.name in chosen for case in vendor.cases) for vendor in vendors] == [5, 5, 5]

@@ -108,7 +108,7 @@ class PlainMDTTrainer(MDTTrainer):
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         source, targets = self.turns[(number - 1) % len(self.turns)]
-        batch = self.sources.batch(random, self.state.device, source.name)
+        batch = self.draw(self.sources, source, random)
         image, masks, network = batch["image"], self.domain_loss.masks(batch["label"]), self.network.train()
         loss = self.identity_loss(network(image), image)
         for target in targets:

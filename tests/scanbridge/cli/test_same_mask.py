@@ -70,7 +70,7 @@ def test_any_axis_order_and_a_slightly_oblique_header_give_the_same_mask(model, 
 
 
 def test_padding_metal_and_voxels_without_a_value_change_nothing(model, ct, mask):
-    low, high = model.plan.domain("ct").window
+    low, high = model.plan.domain("ct").scalings[0].window
     values = ct.volume.astype(np.float32)
     dark = np.flatnonzero(values <= low)
     assert dark.size > 100

@@ -22,11 +22,11 @@ def sampler(tmp_path, image, label=None, augment=None, foreground=0.0, **geometr
 def test_a_slab_is_three_neighbours_labelled_by_the_middle_one(tmp_path):
     numbers = np.indices((6, 16, 16))[0]
     batch = sampler(tmp_path, numbers, numbers).batch(np.random.RandomState(0), CPU)
-    assert batch["image"].shape == (32, 3, 16, 16)
+    assert batch["image"].shape == (32, 1, 3, 16, 16)
     middle = batch["label"][:, :, :1, :1]
     assert set(middle.flatten().tolist()) == set(range(6))
     expected = (middle + torch.tensor([-1, 0, 1]).view(1, 3, 1, 1)).clamp(0, 5).float()
-    torch.testing.assert_close(batch["image"], expected.expand(32, 3, 16, 16))
+    torch.testing.assert_close(batch["image"][:, 0], expected.expand(32, 3, 16, 16))
 
 
 def test_augmentation_moves_image_and_label_together(tmp_path):
@@ -34,7 +34,7 @@ def test_augmentation_moves_image_and_label_together(tmp_path):
     label[:, 10:22, 5:15] = 1
     augment = RandSlabAffined((32, 16), intensity=0)
     batch = sampler(tmp_path, label, label, augment, patch=[32, 16]).batch(np.random.RandomState(0), CPU)
-    assert ((batch["image"][:, 1:2] > 0.5) != batch["label"]).float().mean() < 0.005
+    assert ((batch["image"][:, :, 1] > 0.5) != batch["label"]).float().mean() < 0.005
     assert len(set(batch["label"].sum(dim=(1, 2, 3)).tolist())) > 10
 
 

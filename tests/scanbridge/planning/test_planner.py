@@ -32,7 +32,7 @@ def test_only_different_fields_of_view_give_a_common_field(tmp_path, heart):
     assert plan_of(blob_folder(tmp_path / "a"), blob_folder(tmp_path / "b")).geometry.field is None
     plan = plan_of(heart / "mr_train", heart / "ct_train")
     np.testing.assert_allclose(plan.geometry.field, (160, 165, 180), rtol=0.1)  # the phantom's CT
-    assert [domain.window for domain in plan.domains] == [None, (-125, 275)]
+    assert [domain.scalings[0].window for domain in plan.domains] == [None, (-125, 275)]
     aorta, ventricle = plan.labels[3], plan.labels[2]
     assert aorta.offset[1] < ventricle.offset[1]  # above it
     assert aorta.offset[2] < ventricle.offset[2]  # and to the patient's right
@@ -40,8 +40,8 @@ def test_only_different_fields_of_view_give_a_common_field(tmp_path, heart):
 
 def test_a_labelled_ct_widens_its_window_to_its_structures(heart):
     source, target = plan_of(heart / "ct_train", f"other={heart / 'ct_train'}").domains
-    assert target.window == source.window
-    low, high = source.window
+    assert target.scalings[0].window == source.scalings[0].window
+    low, high = source.scalings[0].window
     assert low == -125
     assert 300 < high < 450
 
@@ -65,7 +65,7 @@ def test_a_plan_file_overrides_any_part(tmp_path):
     source, file = blob_folder(tmp_path / "a", spacing=(1, 1, 5)), tmp_path / "plan.json"
     file.write_text(json.dumps({"geometry": {"plane": "coronal"}, "domains": [{"name": "a", "window": [0, 9]}]}))
     plan = plan_of(source, overrides=file)
-    assert (plan.geometry.plane, plan.domains[0].window) == ("coronal", (0, 9))
+    assert (plan.geometry.plane, plan.domains[0].scalings[0].window) == ("coronal", (0, 9))
     assert plan.geometry.spacing[0] == 1  # follows the new plane
     file.write_text('{"geometry": {"spaceing": [1, 1, 1]}}')
     with pytest.raises(UserError, match=r"geometry\.spaceing"):

@@ -9,6 +9,7 @@ from helpers import make_plan, run, save
 
 import scanbridge
 from retouch_mdt.transforms import RouteTranslationd, ScaleToUnitd
+from scanbridge.data.dataset import Case
 from scanbridge.io.hounsfield import UnitsError, is_hounsfield, stored_offset
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
@@ -147,7 +148,7 @@ def test_a_folder_may_mix_offsets_and_a_correction_is_refused_for_its_units(tmp_
     run("check", tmp_path / "scans")
     assert "CT in Hounsfield units" in capsys.readouterr().out
     with pytest.raises(UnitsError, match=r"bytes\.nii"):
-        recognised_domain(save(tmp_path / "bytes.nii", as_bytes(ct())), ct_and_mr())
+        recognised_domain(Case("a", (save(tmp_path / "bytes.nii", as_bytes(ct())),)), ct_and_mr())
 
 
 def test_a_real_ct_plus_1024_gets_its_own_mask(real_data):

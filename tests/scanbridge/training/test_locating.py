@@ -19,7 +19,7 @@ def test_the_field_moves_from_the_middle_of_the_chest_to_the_heart(heart, adapte
     volumes = [sampler.dataset.volume(index) for index in range(len(sampler.dataset))]
     truth = np.array([volume.centre for volume in volumes])
     found = np.array([sampler.centres[index] for index in range(len(volumes))])
-    middles = np.array([volume.image.shape for volume in volumes]) / 2
+    middles = np.array([volume.shape for volume in volumes]) / 2
     assert np.abs(found - truth).mean() < 0.7 * np.abs(middles - truth).mean()
 
 

@@ -13,7 +13,7 @@ from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_l
 
 def guess_of(image, guessed):
     probability = np.where(guessed, 0.95, 0.05)
-    return Guess(image, guessed.astype(np.uint8), np.stack([1 - probability, probability]))
+    return Guess(image[None], guessed.astype(np.uint8), np.stack([1 - probability, probability]))
 
 
 def test_brightness_corrects_a_shifted_guess_that_spills_into_air():
