@@ -1,0 +1,163 @@
+"""Judge the default method on every pair of scanners, beside no adaptation and training on the target's labels.
+
+docs/benchmarks.md explains it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scanbridge.cli.main import set_up_logging
+from scanbridge.cli.parser import assignment
+from scanbridge.errors import UserError
+from scanbridge.files import atomic_folder, read_json, write_json, write_text
+from scanbridge.metrics.tables import AS_SEGMENTED
+from scanbridge.model import Model
+from scanbridge.phantoms.retina_scans import write_retina_dataset
+from scanbridge.runs.request import Request
+from scanbridge.runs.training import run_training
+
+# Each pair's source and target. Those under `made/` are made on first use, and the others lie in DATA.
+PAIRS = {
+    "abdomen-mr-ct": ("abdomen/mr", "abdomen/ct"),
+    "abdomen-ct-mr": ("abdomen/ct", "abdomen/mr"),
+    "heart-cine-lge": ("heart/cine", "heart/lge"),
+    "heart-lge-cine": ("heart/lge", "heart/cine"),
+    "fundus-hrf-chase": ("fundus/hrf", "fundus/chase"),
+    "fundus-chase-hrf": ("fundus/chase", "fundus/hrf"),
+    "glioma-flair-t1": ("glioma/flair", "glioma/t1"),
+    "glioma-hospitals": ("made/hospitals/others", "made/hospitals/HT"),
+    "retina-phantom": ("made/retina/RETOUCH-TrainingSet-Spectralis", "made/retina/RETOUCH-TrainingSet-Cirrus"),
+}
+HEADINGS = {"default": "The default", "none": "No adaptation", "labels": "The target's labels"}
+
+
+def split_by_hospital(flair: Path, folder: Path) -> None:
+    """A glioma case's name holds its hospital's code."""
+    for file in flair.glob("*T[rs]/*.nii.gz"):
+        copy = folder / ("HT" if "_HT_" in file.name else "others") / file.relative_to(flair)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+        write_json(copy.parents[1] / "dataset.json", {"labels": read_json(flair / "dataset.json")["labels"]})
+
+
+@dataclass(frozen=True)
+class Suite:
+    data: Path
+    out: Path
+    steps: int
+    split: str
+    ids: dict[str, Any]
+
+    @property
+    def cells(self) -> list[str]:
+        """A model that learned the target's training labels cannot be judged on them."""
+        return list(HEADINGS) if self.split == "test" else ["default", "none"]
+
+    def folder(self, name: str) -> Path:
+        if not name.startswith("made/"):
+            return self.data / name
+        root = self.out.joinpath(*Path(name).parts[:2])
+        with FileLock(self.out / ".making"):
+            if not root.exists():
+                with atomic_folder(root) as scratch:
+                    if root.name == "retina":
+                        write_retina_dataset(scratch)
+                    else:
+                        split_by_hospital(self.data / "glioma/flair", scratch)
+        return self.out / name
+
+    def run(self, pair: str, seed: int, timeout: int) -> dict[str, tuple[float, float]]:
+        """Each cell's mean Dice on the target, and the CPU minutes of its training."""
+        home = self.out / pair / f"seed-{seed}"
+        home.mkdir(parents=True, exist_ok=True)
+        source, target = (f"{role}={self.folder(n)}" for role, n in zip(("source", "target"), PAIRS[pair], strict=True))
+        default = Request("adapt", "bridge", home / "default", [source], [target], steps=self.steps, seed=seed)
+        default = replace(default, overrides=self.ids, scored=False)
+        if "retina" in pair:  # it has no test part of its own
+            default = replace(default, fold="1/3")
+        with FileLock(home / ".lock", timeout=timeout):
+            results = {"default": self._cell(default, target)}
+            # The references get the default's network, grid and steps.
+            plan = Model(default.out).plan
+            geometry = plan.geometry.model_dump(mode="json")
+            write_json(home / "plan.json", {"network": plan.network.model_dump(), "geometry": geometry})
+            plain = replace(default, overrides={}, plan=home / "plan.json", network=plan.network.name)
+            requests = {
+                "none": replace(plain, method="none", out=home / "none"),
+                "labels": replace(plain, method="none", out=home / "labels", sources=[target], targets=[source]),
+            }
+            return results | {cell: self._cell(requests[cell], target) for cell in self.cells[1:]}
+
+    def _cell(self, request: Request, target: str) -> tuple[float, float]:
+        clock, started = request.out.with_suffix(".json"), time.process_time()
+        seconds, is_new = (
+            read_json(clock)["cpu_seconds"] if clock.is_file() else 0,
+            not (request.out / "bundle").exists(),
+        )
+        try:
+            run_training(request)  # which also refuses changed settings
+        finally:  # so that the parts of an interrupted run add up
+            write_json(clock, {"cpu_seconds": seconds + is_new * (time.process_time() - started)})
+        scores = request.out / f"scores-{self.split}"
+        if not (scores / "metrics.json").is_file():
+            Model(request.out).evaluate(target, self.split, out=scores)
+        dice = read_json(scores / "metrics.json")["summary"]["target"][AS_SEGMENTED]["mean"]["dice"]["mean"]
+        return dice, read_json(clock)["cpu_seconds"] / 60
+
+    def table(self, results: dict[str, list[dict[str, tuple[float, float]]]]) -> str:
+        lines = [["Pair", *(HEADINGS[cell] for cell in self.cells)], ["---"] * (len(self.cells) + 1)]
+        lines += [
+            [pair, *(_figure([s[cell] for s in seeds]) for cell in self.cells)] for pair, seeds in results.items()
+        ]
+        about = (
+            f"Mean Dice on the target's {self.split} cases after {self.steps} steps, and the CPU minutes of training."
+        )
+        return "\n".join([about, "", *(f"| {' | '.join(line)} |" for line in lines), ""])
+
+
+def _figure(seeds: Sequence[tuple[float, float]]) -> str:
+    dices, minutes = zip(*seeds, strict=True)
+    spread = f" ± {stdev(dices):.1f}" if len(dices) > 1 else ""
+    return f"{fmean(dices):.1f}{spread} ({fmean(minutes):.1f} min)"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds abdomen/, heart/, fundus/ and glioma/")
+    parser.add_argument("--out", type=Path, required=True, help="the same command resumes, and a second copy helps")
+    parser.add_argument("--steps", type=int, required=True, help="for each model")
+    parser.add_argument("--pairs", nargs="+", choices=PAIRS, default=list(PAIRS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--split", choices=("train", "test"), default="train", help="test is for published tables")
+    parser.add_argument("--set", type=assignment, nargs="+", default=[], help="ID=VALUE, for the default method")
+    options = parser.parse_args(argv)
+    set_up_logging()
+    suite = Suite(options.data.absolute(), options.out.absolute(), options.steps, options.split, dict(options.set))
+    try:
+        for pair in options.pairs:  # first those that no other copy is working on
+            for seed in options.seeds:
+                with suppress(Timeout):
+                    suite.run(pair, seed, timeout=0)
+        table = suite.table({pair: [suite.run(pair, seed, -1) for seed in options.seeds] for pair in options.pairs})
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    write_text(suite.out / f"table-{suite.split}.md", table)
+    print(table)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
