@@ -8,6 +8,7 @@ from scanbridge.errors import UserError
 
 # The modules that each extra installs.
 EXTRAS = {
+    "dicom": ("highdicom",),
     "networks": ("segmentation_models_pytorch", "timm"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "perceptual": ("lpips", "timm", "torch_fidelity"),

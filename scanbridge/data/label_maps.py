@@ -11,10 +11,13 @@ import numpy as np
 
 from scanbridge.data.dataset import Structure, numbered, structure_key
 from scanbridge.errors import UserError
+from scanbridge.io.dicom_labels import dicom_label_at
 from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_label
 from scanbridge.io.scan import Scan
 from scanbridge.io.segments import segment_names
+
+WHITE = 255
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,10 @@ def _named(values: Iterable[int], path: Path, table: Sequence[Structure]) -> dic
     own = segment_names(path)
     declared = {structure_key(name): s.name for s in table for name in s.former_names or (s.name,)}
     names = {value: declared[structure_key(name)] for value, name in own.items() if structure_key(name) in declared}
-    names = names or {value: structure.name for structure in table or numbered(values) for value in structure.values}
+    if not names and not (table and dicom_label_at(path)):  # whose numbers only count its structures
+        names = {value: structure.name for structure in table or numbered(values) for value in structure.values}
+    if [*values] == [WHITE] and len(table) == 1 and not own:  # a mask in black and white
+        names = {WHITE: table[0].name}
     if unknown := [own.get(value, value) for value in values if value not in names]:
         raise UserError(f"{path}: has the undeclared label values {unknown[:8]}. Declare them, or correct the file.")
     return {value: names[value] for value in values}

@@ -11,6 +11,7 @@ from scanbridge.data.dataset import Structure, structure_key
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.io.channels import numbered
+from scanbridge.io.mask_colours import colour_value
 
 TABLE = "dataset.json"
 
@@ -77,6 +78,8 @@ def _value_and_name(key: str, entry: Any, path: Path) -> tuple[int, str]:
     if isinstance(entry, float) and entry.is_integer():
         entry = int(entry)
     for value, name in ((key, entry), (entry, key)):
+        if re.fullmatch("#[0-9a-fA-F]{6}", str(value)):  # a colour in mask pictures
+            value = colour_value(tuple(bytes.fromhex(value[1:])))
         if str(value).strip().isdecimal() and isinstance(name, str) and name.strip():
             return int(value), " ".join(name.split())
     raise UserError(f"{path}: the label {key!r}: {entry!r} is not one name with one whole value. Correct it.")

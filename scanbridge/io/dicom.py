@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,17 @@ from scanbridge.io.dicom_headers import Header, frame_count, modality_of, number
 from scanbridge.io.dicom_pixels import Frame, intensities, read_frames
 from scanbridge.io.dicom_series import ROUNDING, Series, find_series, frames_in
 from scanbridge.io.formats import dicom_files, is_dicom, some_names
-from scanbridge.io.scan import LPS_TO_RAS, OCT, Content, Scan, check_size, unoriented, unsized, with_warning
+from scanbridge.io.scan import (
+    LPS_TO_RAS,
+    OCT,
+    Content,
+    Scan,
+    SourceSlice,
+    check_size,
+    unoriented,
+    unsized,
+    with_warning,
+)
 from scanbridge.io.stacks import regular_volume, several_at_one_place
 
 SAME_PLACE = 1e-3  # millimetres
@@ -101,7 +112,7 @@ def _normal(axes: np.ndarray) -> np.ndarray:
 def _placed(series: Series, axes: np.ndarray, origins: np.ndarray, path: Path) -> Scan:
     frames, kept = _in_order(series, origins @ _normal(axes))
     if len(frames) > 1:
-        return regular_volume(intensities(frames, path), axes, origins[kept], path)
+        return _regular(frames, axes, origins[kept], path)
     return _evenly_spaced(frames, axes, _declared_step(frames[0].header, 1), path)
 
 
@@ -122,7 +133,7 @@ def _in_file_order(series: Series, axes: np.ndarray, origins: np.ndarray | None,
     if is_stack and offsets.size == len(keys) and np.ptp(offsets):
         order = np.argsort(offsets[kept])
         places = _first_position(frames[0].header) + np.outer(offsets[kept] - offsets[kept[0]], _normal(axes))
-        return regular_volume(intensities([frames[index] for index in order], path), axes, places[order], path)
+        return _regular([frames[index] for index in order], axes, places[order], path)
     scan = _evenly_spaced(frames, axes, step, path)
     assumed = "its frames have no positions, so they are taken to follow their normal. Check that it is not mirrored."
     return with_warning(scan, assumed if is_stack and not is_oct else None)
@@ -151,4 +162,22 @@ def _first_position(header: Header) -> np.ndarray:
 def _evenly_spaced(frames: list[Frame], axes: np.ndarray, step: float | None, path: Path) -> Scan:
     affine = np.eye(4)
     affine[:3] = np.column_stack([axes, _normal(axes) * (step or 1), _first_position(frames[0].header)])
-    return unsized(Scan.of_volume(intensities(frames, path), affine), () if step else (2,))
+    slices = _source_slices(frames, affine[:3, 3] + np.outer(range(len(frames)), affine[:3, 2]))
+    return unsized(Scan.of_volume(intensities(frames, path), affine, slices=slices), () if step else (2,))
+
+
+def _regular(frames: list[Frame], axes: np.ndarray, origins: np.ndarray, path: Path) -> Scan:
+    scan = regular_volume(intensities(frames, path), axes, origins, path)
+    return replace(scan, slices=_source_slices(frames, origins))
+
+
+def _source_slices(frames: list[Frame], origins: np.ndarray) -> tuple[SourceSlice, ...]:
+    def source(frame: Frame, origin: np.ndarray) -> SourceSlice:
+        number = frame.place + 1
+        if frame_count(frame.header) == 1:
+            with suppress(TypeError, ValueError):  # it may be missing or malformed, and few labels need it
+                number = int(frame.header.get("InstanceNumber"))
+        return SourceSlice(frame.file, str(frame.header.get("SOPInstanceUID")), number, frame.stored.shape, origin)
+
+    with warnings.catch_warnings(action="ignore"):
+        return tuple(map(source, frames, origins))

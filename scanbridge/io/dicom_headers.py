@@ -20,6 +20,7 @@ DAMAGE = (OSError, EOFError, RuntimeError, ValueError, TypeError, struct.error, 
 GROUPS = {
     "ImagePositionPatient": "PlanePositionSequence",
     "ImageOrientationPatient": "PlaneOrientationSequence",
+    "ReferencedSegmentNumber": "SegmentIdentificationSequence",
     "InStackPositionNumber": "FrameContentSequence",
     **dict.fromkeys(("PixelSpacing", "SliceThickness", "SpacingBetweenSlices"), "PixelMeasuresSequence"),
     **dict.fromkeys(("RescaleSlope", "RescaleIntercept"), "PixelValueTransformationSequence"),

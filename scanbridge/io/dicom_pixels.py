@@ -34,6 +34,8 @@ class Frame(NamedTuple):
     slope: float
     intercept: float
     header: Header
+    file: Path
+    place: int  # among its file's frames
 
     def shows_the_same_as(self, other: Frame) -> bool:
         same_scale = (self.slope, self.intercept) == (other.slope, other.intercept)
@@ -60,8 +62,8 @@ def read_frames(file: Path, header: Header) -> list[Frame]:
             stored = _decoded_without_scale(file)
         elif is_scaled:
             stored = np.rint((stored - intercepts[0]) / slopes[0]).astype(_stored_type(header))
-        frames = zip(stored.T, slopes, intercepts, strict=True)
-        return [Frame(plane.T, slope, intercept, header) for plane, slope, intercept in frames]
+        frames = enumerate(zip(stored.T, slopes, intercepts, strict=True))
+        return [Frame(plane.T, slope, intercept, header, file, place) for place, (plane, slope, intercept) in frames]
 
 
 def _has_plain_scale(header: Header) -> bool:

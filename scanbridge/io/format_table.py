@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from scanbridge.errors import UserError
 from scanbridge.io.dicom import read_dicom
-from scanbridge.io.formats import ITK_VOLUMES, NIFTI, SEGMENTS, SUFFIXES, is_dicom, is_picture, suffix_of
+from scanbridge.io.formats import ITK_VOLUMES, NIFTI, SEGMENTS, SUFFIXES, TIFF, is_dicom, is_picture, suffix_of
 from scanbridge.io.itk_files import read_itk_scan, write_itk
 from scanbridge.io.nifti import read_nifti, write_nifti
 from scanbridge.io.pictures import read_picture, write_picture
 from scanbridge.io.scan import Content, Scan
 from scanbridge.io.segments import read_segments
+from scanbridge.io.tiff_stacks import read_tiff, write_tiff
 
 
 class Format(NamedTuple):
@@ -36,6 +37,7 @@ def _ends_in(*suffixes: str) -> Callable[[Path], bool]:
 # The first that matches counts.
 FORMATS = (
     Format(is_dicom, read_dicom, None),
+    Format(_ends_in(*TIFF), read_tiff, write_tiff),
     Format(is_picture, read_picture, write_picture),
     Format(_ends_in(*NIFTI), read_nifti, write_nifti),
     Format(_ends_in(SEGMENTS), read_segments, write_itk),

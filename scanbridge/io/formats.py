@@ -9,6 +9,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
@@ -16,7 +17,8 @@ SEGMENTS = ".seg.nrrd"
 ITK_VOLUMES = (SEGMENTS, ".nrrd", ".nhdr", ".mha", ".mhd")
 DETACHED = (".mhd", ".nhdr")  # headers, whose voxels lie in another file
 JPEG = (".jpg", ".jpeg")
-PICTURES = (".png", ".tif", ".tiff", ".bmp", *JPEG)
+TIFF = (".tif", ".tiff")
+PICTURES = (".png", *TIFF, ".bmp", *JPEG)
 SUFFIXES = NIFTI + ITK_VOLUMES + PICTURES
 DEEPEST_SERIES = 3  # folders below a case's own
 
@@ -93,7 +95,29 @@ def scans_in(folder: Path) -> list[Path]:
 
 
 def is_picture(path: Path) -> bool:
-    return suffix_of(path) in PICTURES and not path.is_dir()
+    return suffix_of(path) in PICTURES and not path.is_dir() and not is_tiff_volume(path)
+
+
+def is_tiff_volume(path: Path) -> bool:
+    """Whether a TIFF's pages are slices, rather than one picture with its channels or its previews."""
+    return bool(set(tiff_axes(path)) - set("YXCS"))
+
+
+def tiff_axes(path: Path) -> str:
+    """As tifffile names them, such as `ZYX`. Nothing for any other file, or a damaged one, which is named when read."""
+    if suffix_of(path) not in TIFF or not path.is_file():
+        return ""
+    return _tiff_axes(path, path.stat().st_ctime_ns, path.stat().st_mtime_ns)
+
+
+@functools.cache
+def _tiff_axes(path: Path, *times: int) -> str:
+    import tifffile  # only those who have TIFF files wait for it
+
+    with suppress(OSError, ValueError, LookupError, RuntimeError, struct.error), tifffile.TiffFile(path) as tiff:
+        appended = sum(not series.keyframe.is_reduced for series in tiff.series) > 1
+        return "I" * appended + str(tiff.series[0].axes)
+    return ""
 
 
 def some_names(paths: Sequence[Path], most: int = 5) -> str:
@@ -111,7 +135,7 @@ def _identifying_files(folder: Path, depth: int = DEEPEST_SERIES) -> list[Path]:
 
 def files_of(scan: Path) -> list[Path]:
     if scan.is_dir():
-        folders = dict.fromkeys(file.parent for file in _identifying_files(scan))
+        folders = dict.fromkeys(file.parent for file in _identifying_files(scan)) or [scan]  # or one of masks
         return [entry for folder in folders for entry in visible_entries(folder) if entry.is_file()]
     if suffix_of(scan) in DETACHED:
         named = re.search(rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", scan.read_bytes())

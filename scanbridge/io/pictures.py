@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from scanbridge.errors import UserError
 from scanbridge.io.channels import as_grey
+from scanbridge.io.formats import PICTURES, suffix_of, visible_entries
+from scanbridge.io.mask_colours import MOST_COLOURS, mask_values
 from scanbridge.io.scan import COLOURS, Content, Scan
 
 MOST_PIXELS = 2**26  # 8192 × 8192
@@ -21,6 +25,7 @@ MOST_PIXELS = 2**26  # 8192 × 8192
 COLOUR_NOISE = 1 / 32  # of the brightest value
 MOST_ICON = 0.02  # of the pixels
 FEW_VALUES = 16  # A drawing has no more than these. A photograph or a soft brush has.
+SAMPLED_PALETTES = 16  # files of a folder
 PNG_KIND = slice(24, 26)  # the bytes that give its bit depth and colour type
 DEEP_GREY_AND_ALPHA = bytes([16, 4])
 
@@ -36,11 +41,15 @@ def read_picture(path: Path, content: Content) -> Scan:
         if math.prod(file.size) > MOST_PIXELS:
             raise too_large
         if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":  # a camera's JPEG with its own preview
-            raise UserError(f"{path}: holds several pictures. Save them one a file, or as a NIfTI volume.")
+            raise UserError(f"{path}: holds several pictures. Save them one a file, or as a TIFF or NIfTI volume.")
         bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, content.is_label)
     colours, alpha = (bands[..., :-1], bands[..., -1]) if bands.shape[2] in (2, 4) else (bands, None)
     if content.is_label:
-        return Scan.of_volume(np.array(_label_values(colours, alpha, path)).T[..., None], np.eye(4), is_picture=True)
+        if file.mode == "P":
+            _require_shared_palette(path)
+        is_lossy = file.format in ("JPEG", "MPO") or "jpeg" in str(file.info.get("compression"))
+        values = colours[..., 0] if file.mode == "P" else mask_values(_drawing(colours, alpha), is_lossy, path)
+        return Scan.of_volume(np.array(values).T[..., None], np.eye(4), is_picture=True)
     return from_pixels(colours)
 
 
@@ -105,24 +114,50 @@ def _deep_bands(file: Image.Image, path: Path) -> np.ndarray:
     return np.dstack([upright(band) for band in np.moveaxis(bands, -1, 0)])
 
 
-def _label_values(colours: np.ndarray, alpha: np.ndarray | None, path: Path) -> np.ndarray:
-    if alpha is not None and alpha.min() < alpha.max():
-        if _is_drawn_in(alpha, colours):
-            is_soft = len(np.unique(alpha)) > FEW_VALUES
-            return np.where(alpha > alpha.max() / 2, alpha.max(), 0) if is_soft else alpha
-        if colours[alpha > 0].any():
-            colours = colours * (alpha > 0)[..., None]  # what is transparent is background, whatever its colour
-    if colours.shape[2] > 1 and (colours != colours[..., :1]).any():
-        raise UserError(f"{path}: is in colour, so its label values are unknown. Save it as grey or with a palette.")
-    return colours[..., 0]
+def _require_shared_palette(path: Path) -> None:
+    """A palette's indices are the values, unless a program that shrinks files has given each one its own palette."""
+    own = _palette(path)
+    for other, theirs in _first_palettes(path.parent, path.parent.stat().st_mtime_ns).items():
+        if any(theirs.get(index, colour) != colour for index, colour in own.items()) and _palette(other) == theirs:
+            raise UserError(
+                f"{path}: its palette gives a value another colour than that of {other.name} does. "
+                "Save the masks as RGB if their colours tell the structures apart, or as grey if their values do."
+            )
+
+
+@functools.cache
+def _first_palettes(folder: Path, time: int) -> dict[Path, dict[int, list[int]]]:
+    """`time` is there to expire the memo."""
+    files = [file for file in visible_entries(folder) if suffix_of(file) in PICTURES]
+    return {file: _palette(file) for file in files[:SAMPLED_PALETTES]}
+
+
+def _palette(path: Path) -> dict[int, list[int]]:
+    """The colours that a mask with a palette uses, by index. Nothing for any other file."""
+    with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
+        if file.mode == "P" and math.prod(file.size) <= MOST_PIXELS:
+            used, bands = np.flatnonzero(file.histogram()).tolist(), file.getpalette() or []
+            return {index: bands[3 * index : 3 * index + 3] for index in used} if len(used) <= MOST_COLOURS else {}
+    return {}
+
+
+def _drawing(colours: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    """A mask's bands without alpha. What is transparent is background, whatever its colour."""
+    if alpha is None or alpha.min() == alpha.max():
+        return colours
+    is_soft = len(np.unique(alpha)) > FEW_VALUES
+    shown = alpha > (alpha.max() / 2 if is_soft else 0)
+    if _is_drawn_in(alpha, colours):
+        return (shown * alpha.max() if is_soft else alpha)[..., None]
+    return colours * shown[..., None] if colours[shown].any() else colours
 
 
 def _is_drawn_in(alpha: np.ndarray, colours: np.ndarray) -> bool:
-    """Whether alpha holds the mask: that of one brush on a transparent layer, or cut out of the photograph."""
+    """Whether alpha holds the mask: that of one plain brush on a transparent layer, or cut out of the photograph."""
     shown, hidden = colours[alpha > 0], colours[alpha == 0]
     if (shown != shown[0]).any():
         return len(np.unique(hidden)) > FEW_VALUES
-    if (hidden == shown[0]).all() or (shown[0] != shown[0, 0]).any():
-        return True
-    # A grey brush has a label value of its own, except for a black one.
-    return not shown.any() and len(shown) < len(hidden)
+    if np.ptp(shown[0]):  # a colour has a label value of its own
+        return False
+    # So has a grey, unless the brush is black or the whole layer has that grey.
+    return bool((hidden == shown[0]).all()) or (not shown.any() and len(shown) < len(hidden))

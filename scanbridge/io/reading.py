@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +13,15 @@ import numpy as np
 
 from scanbridge.errors import UserError, reading
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice, in_words, names_of
+from scanbridge.io.dicom_labels import dicom_label_at
+from scanbridge.io.drawn_labels import drawn_values, read_drawn_label
 from scanbridge.io.format_table import format_of
-from scanbridge.io.formats import NIFTI, suffix_of
+from scanbridge.io.formats import NIFTI, is_dicom, is_tiff_volume, suffix_of
 from scanbridge.io.hounsfield import in_hounsfield_units
 from scanbridge.io.label_grids import on_grid_of
 from scanbridge.io.nifti import nifti_header, placements
 from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, checked
+from scanbridge.io.slice_masks import pictures_in, stacked
 from scanbridge.io.values import unwrapped, without_missing
 from scanbridge.wording import times
 
@@ -118,15 +121,39 @@ def _intensities(scan: Scan, path: Path) -> Scan:
 
 
 def read_label(path: Path, image: Scan | None = None) -> Scan:
-    """Read whole label values. With `image`, they come back on its grid, which must be the same in space."""
+    """Read whole label values. With `image`, they come back on its grid, which must be the same in space.
+
+    A label may also be a SEG, an RTSTRUCT, or a folder with a picture for each slice. These have no grid of their own,
+    so without `image` the result only tells which values they hold.
+    """
+    if file := dicom_label_at(path):
+        if image is None:
+            return _listed(drawn_values(file))
+        voxels = read_drawn_label(file, image)
+    elif files := pictures_in(path):
+        masks = [_read_values(file).volume[..., 0] for file in files]
+        if image is None:
+            return _listed({value for mask in masks for value in np.unique(mask).tolist()})
+        voxels = stacked(masks, files, image, path)
+    elif image is not None and is_tiff_volume(path):
+        voxels = stacked(list(np.moveaxis(_read_values(path).volume, -1, 0)), (), image, path)
+    else:
+        return _read_values(path) if image is None else on_grid_of(image, _read_values(path), path)
+    return Scan.of_volume(voxels.astype(np.int32, copy=False), image.affine, other_affines=image.other_affines)
+
+
+def _listed(values: Iterable[int]) -> Scan:
+    return Scan.of_volume(np.array(sorted({0, *values}), np.int32).reshape(-1, 1, 1), np.eye(4))
+
+
+def _read_values(path: Path) -> Scan:
     scan = read_scan(path, is_label=True)
     if len(scan.voxels) > 1:
         raise UserError(f"{path}: holds several values a voxel, so it is no label map. Save one value for each.")
     voxels = _whole_numbers(scan.voxels, path) if scan.voxels.dtype.kind == "f" else scan.voxels
     if not 0 <= voxels.min() <= voxels.max() <= MOST_LABEL_VALUE:
         raise UserError(f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. Check the file.")
-    label = Scan(voxels.astype(np.int32), scan.affine, other_affines=scan.other_affines)
-    return label if image is None else on_grid_of(image, label, path)
+    return Scan(voxels.astype(np.int32), scan.affine, other_affines=scan.other_affines)
 
 
 def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:
@@ -134,7 +161,8 @@ def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:
     is_ambiguous = False
     with suppress(UserError, *DAMAGE):  # scoring needs no image
         is_ambiguous = suffix_of(image) in NIFTI and len(placements(nifti_header(image))) > 1
-    return read_label(path, read_scan(image, channels=channels) if is_ambiguous else None)
+    has_no_grid = is_dicom(path) or is_tiff_volume(path)
+    return read_label(path, read_scan(image, channels=channels) if is_ambiguous or has_no_grid else None)
 
 
 def _whole_numbers(voxels: np.ndarray, path: Path) -> np.ndarray:

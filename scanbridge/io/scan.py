@@ -38,6 +38,21 @@ class Content(NamedTuple):
     channels: int = 1
 
 
+class SourceSlice(NamedTuple):
+    """One of the DICOM images that a scan was made from.
+
+    Attributes:
+        number: its InstanceNumber, or within a file of several frames its place, counted from 1.
+        origin: its first pixel, in RAS millimetres.
+    """
+
+    file: Path
+    uid: str
+    number: int
+    shape: tuple[int, ...]
+    origin: np.ndarray
+
+
 @dataclass(frozen=True)
 class Scan:
     """Voxels indexed (channel, x, y, z), and their affine to RAS millimetres.
@@ -49,6 +64,7 @@ class Scan:
         has_size: false where the file gives no voxel size, so that `affine` has a 1 in its place.
         other_affines: where other programs may put it, as ITK does when it prefers a qform to our sform.
         channels: their names, where anything gives them. A colour picture without any colour has `GREY` alone.
+        slices: those of a DICOM series, in the order of z. Labels are drawn on these, which need not be the grid's.
     """
 
     voxels: np.ndarray
@@ -60,6 +76,7 @@ class Scan:
     has_size: bool = True
     other_affines: tuple[np.ndarray, ...] = ()
     channels: tuple[str, ...] = ()
+    slices: tuple[SourceSlice, ...] = ()
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 4:

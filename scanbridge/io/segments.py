@@ -11,9 +11,12 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 
-from scanbridge.errors import UserError, reading
+from scanbridge.errors import reading
+from scanbridge.io.dicom_drawings import structure_names
+from scanbridge.io.dicom_labels import dicom_label_at
 from scanbridge.io.formats import SEGMENTS, suffix_of
 from scanbridge.io.itk_files import itk_header, read_itk
+from scanbridge.io.overlaps import merged
 from scanbridge.io.scan import Content, Scan, from_itk
 
 
@@ -42,7 +45,9 @@ def _segments(path: Path) -> dict[int, Segment]:
 
 
 def segment_names(path: Path) -> dict[int, str]:
-    """A label file's own names for its values. Only a `.seg.nrrd` has any."""
+    """A label file's own names for its values. Only a `.seg.nrrd`, a SEG and an RTSTRUCT have any."""
+    if file := dicom_label_at(path):
+        return structure_names(file)
     return {value: segment.name for value, segment in _segments(path).items()} if suffix_of(path) == SEGMENTS else {}
 
 
@@ -53,17 +58,10 @@ def read_segments(path: Path, content: Content) -> Scan:
     layers = [
         from_itk(sitk.VectorIndexSelectionCast(image, n), path) for n in range(image.GetNumberOfComponentsPerPixel())
     ]
-    voxels = np.zeros(layers[0].shape, np.uint16)
-    for number, segment in segments.items():
-        if not 0 <= segment.layer < len(layers):
-            raise EOFError(f"layer {segment.layer} is missing")
-        inside = layers[segment.layer].volume == segment.value
-        if other := int(voxels[inside].max(initial=0)):
-            raise UserError(
-                f"{path}: {segments[other].name!r} and {segment.name!r} overlap. Give each voxel to one segment."
-            )
-        voxels[inside] = number
-    return Scan.of_volume(voxels, layers[0].affine)
+    if not segments or any(not 0 <= segment.layer < len(layers) for segment in segments.values()):
+        raise EOFError("its segments do not match its layers")
+    masks = (layers[segment.layer].volume == segment.value for segment in segments.values())
+    return Scan.of_volume(merged(masks), layers[0].affine)
 
 
 def uncropped(label: Scan, image: Scan) -> Scan:

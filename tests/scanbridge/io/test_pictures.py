@@ -38,7 +38,7 @@ def test_16_bit_colour_keeps_all_its_bits(tmp_path, name, bands):
     [
         ([0 * MASK] * 3 + [255 * MASK], 255),
         ([0 * MASK + 255] * 3 + [255 * MASK], 255),
-        ([255 * MASK, 0 * MASK, 0 * MASK, 128 * MASK], 128),
+        ([255 * MASK, 0 * MASK, 0 * MASK, 128 * MASK], 1),
         ([255 - 255 * MASK] * 3 + [255 * MASK], 255),
         ([GREY, GREY // 2, GREY, 255 * MASK], 255),
         ([0 * MASK, MASK], 1),

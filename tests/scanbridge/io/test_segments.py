@@ -45,10 +45,9 @@ def test_segments_count_by_name_however_each_file_numbers_crops_and_layers_them(
     np.testing.assert_array_equal(list(channels(tmp_path)), [LABEL] * 4)
 
 
-def test_overlapping_segments_are_refused(tmp_path):
+def test_of_overlapping_segments_the_smaller_wins(tmp_path):
     add_case(tmp_path, "a", np.stack([LABEL > 0, LABEL == 2], -1), segments(("liver", 1, 0), ("left kidney", 1, 1)))
-    with pytest.raises(UserError, match="'liver' and 'left kidney' overlap"):
-        list(channels(tmp_path))
+    np.testing.assert_array_equal(list(channels(tmp_path)), [LABEL])
 
 
 def test_a_segment_that_the_table_lacks_is_named(tmp_path):
