@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import Dataset, MetaTensor
-from monai.transforms import Compose
+from monai.transforms import Compose, Transform
 
 from scanbridge import __version__
 from scanbridge.data.items import Item, images_of
@@ -80,9 +80,10 @@ def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray
 
 
 def _described(step: Any) -> list[Any]:
-    """A transform's class and its plain attributes."""
+    """A transform's class and its plain attributes. MONAI's dictionary transforms keep theirs in an inner one."""
     plain = {name: value for name, value in vars(step).items() if isinstance(value, bool | int | float | str)}
-    return [getattr(step, "__qualname__", type(step).__name__), plain]
+    inner = [_described(value) for value in vars(step).values() if isinstance(value, Transform)]
+    return [getattr(step, "__qualname__", type(step).__name__), plain, *inner]
 
 
 class VolumeCache(Dataset):

@@ -35,7 +35,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder, plan = tmp_path_factory.mktemp("model"), make_plan()
-    write_bundle(folder, plan, build_network(plan, False))
+    write_bundle(folder, plan, build_network(plan, False), [])
     return folder
 
 

@@ -101,8 +101,8 @@ def test_a_round_that_drifts_is_undone(boxes, tmp_path, learning_rate, kept):
     trainer = self_trainer(boxes, tmp_path, steps=4, rounds=2, learning_rate=learning_rate, tolerance=0.1)
     start = copy.deepcopy(trainer.network.dam(1).state_dict())
     trainer.run()
-    assert trainer.record.best > 0.5
-    assert trainer.record.round == kept
+    assert trainer.kept.best > 0.5
+    assert trainer.kept.round == kept
     assert same_weights(start, trainer.network.dam(1).state_dict()) == (kept == 0)
     assert same_weights(start, trainer.network.source.state_dict())
 
