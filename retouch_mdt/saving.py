@@ -14,6 +14,7 @@ from retouch_mdt.transforms import RestoreTranslationsd
 from scanbridge.data.channel_files import IMAGE_FOLDERS
 from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.items import Item, image_item
+from scanbridge.data.label_files import Label, own_names, read_label_files
 from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
@@ -23,9 +24,7 @@ from scanbridge.errors import UserError
 from scanbridge.files import PathLike, file_name
 from scanbridge.io.formats import content_digest
 from scanbridge.io.outputs import in_turn, recorded, require_writable
-from scanbridge.io.reading import read_label
 from scanbridge.io.scan import Scan
-from scanbridge.io.segments import segment_names
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
 from scanbridge.planning.plan import Plan
@@ -40,7 +39,7 @@ class TranslationItem(Item):
         trained_on: whether the translator learned from it, so that it needs no check.
     """
 
-    carried: Path | None
+    carried: Label | None
     structures: tuple[Structure, ...]
     folder: Path
     part: Part
@@ -101,8 +100,8 @@ class SaveTranslationsd(SaveImaged):
             folder = self.output_dir / file_name(f"{data['domain']}_to_{target}")
             files = [(scan, source, output_path(folder / "images", data["case"], source))]
             if carried := data.get("carried"):
-                values = read_label(carried, scan).voxels
-                if segment_names(carried):  # it may number the structures in its own way
+                values = read_label_files(carried, scan).voxels
+                if own_names(carried):  # it may number the structures in its own way
                     values = LabelMap.read(carried, data["structures"], scan).as_values(data["structures"]).voxels
                 label = Scan(values.astype(np.min_scalar_type(values.max())), scan.affine)
                 files.append((label, source, output_path(folder / "labels", data["case"], source)))

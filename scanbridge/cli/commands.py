@@ -28,15 +28,19 @@ REQUEST_OPTIONS = {field.name for field in fields(Request)}
 def check(options: Namespace) -> None:
     from scanbridge.data.check import check_folders
     from scanbridge.data.layouts import find_domains
+    from scanbridge.data.list_writer import write_list
     from scanbridge.data.renaming import with_renames
     from scanbridge.data.structures import require_known_renames
     from scanbridge.data.summary import summarise_domain
 
     domains = with_renames(find_domains(options.data), options.rename)
     require_known_renames(domains)
+    if options.list:  # first, since it is the remedy for many a problem
+        write_list(domains, options.list)
+        print(f"List of the cases: {options.list}. Edit it, and give it as DATA.")
     findings = check_folders(domains)
     for domain in domains:
-        print(domain.name, *summarise_domain(domain, findings), sep="\n  ")
+        print(domain.name, *summarise_domain(domain, findings, domains), sep="\n  ")
     findings.report()
     print("No problems found" + ", apart from the warnings" * bool(findings.warnings) + ".")
     if options.sheet:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from scanbridge import __version__
 from scanbridge.runs.methods import PRESETS, methods_of
 
-DATA = "a Decathlon, nnU-Net, images/ and labels/, MM-WHS, RETOUCH or plain folder, as PATH or NAME=PATH"
+DATA = "a folder of scans and their labels, a CSV list or a MONAI datalist, as PATH or NAME=PATH"
 CHANNELS = "the channels to use, by name or by number from 0, or grey for colour pictures (default: all)"
 MODEL = "a run, a bundle folder or zip, a pretrained model's name, or hf://owner/name"
 
@@ -111,6 +111,7 @@ def build_parser() -> Parser:
 
     check = command("check", "say what is in data folders, and what is wrong with them")
     check.add_argument("data", nargs="+", metavar="DATA", help=DATA)
+    check.add_argument("--list", type=Path, metavar="CSV", help="write the cases as a list, to edit and give as DATA")
     check.add_argument(
         "--sheet", type=Path, metavar="PNG", help="draw the scans as the network will see them; give the source first"
     )

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import nibabel as nib
 
+from scanbridge.data.case_lists import LIST_LAYOUT
+from scanbridge.data.contents import is_mask
 from scanbridge.data.dataset import Case, Domain, Structure, structure_key
 from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.labelling import misnamed
@@ -22,6 +24,7 @@ from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.io.channels import as_grey, in_words, names_of
+from scanbridge.io.formats import stem_of
 from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.scan import Scan
 
@@ -47,6 +50,7 @@ class Seen:
     hounsfield: tuple[bool, ...]
     voxels: str
     values: list[int] | None
+    is_like_mask: bool
 
 
 @dataclass
@@ -69,7 +73,8 @@ class Findings:
 def _listed(lines: Sequence[str]) -> list[str]:
     """All of a few. Of a flood, the first of each kind too, so that it hides no other."""
     kinds = {line.partition(": ")[2][:20]: index for index, line in reversed(list(enumerate(lines)))}
-    shown = [line for index, line in enumerate(lines) if index < MOST_LISTED or index in kinds.values()]
+    firsts = set(kinds.values())
+    shown = [line for index, line in enumerate(lines) if index < MOST_LISTED or index in firsts]
     return shown + [f"and {len(lines) - len(shown)} more like these."] * (len(shown) < len(lines))
 
 
@@ -77,11 +82,14 @@ def check_folders(domains: Sequence[Domain]) -> Findings:
     """For `check`, which reads every label and does not know which folder will be the source."""
     findings = _read_all(domains, domains)
     for domain in domains:
-        findings.problems += _stray_labels(domain)
+        findings.problems += [doubt.text for doubt in domain.doubts] + _stray_labels(domain)
         if any(case.label for case in domain.part("train")):
-            findings.problems += _unlabelled(domain, "A source needs one; a target does not.")
+            # Beside labels without an image, they are likely misnamed. Otherwise the folder is a valid target.
+            unlabelled = _unlabelled(domain, "A source needs one; a target does not.")
+            (findings.problems if domain.stray_labels else findings.warnings).extend(unlabelled)
         findings.problems += [text for text, _ in _repeats([domain], findings.seen)]
-    findings.warnings += [text for text, _ in _repeats(domains, findings.seen) if text not in findings.problems]
+    known = set(findings.problems)
+    findings.warnings += [text for text, _ in _repeats(domains, findings.seen) if text not in known]
     findings.problems += _mismatched_structures(domains) + _unlike_numbers(domains, findings.seen)
     for domain in domains:
         _note_shared_patients(domain, findings)
@@ -100,7 +108,8 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
     for domain in labelled:
         unlabelled = _unlabelled(domain, "Add it, or move the image out of the source.")
         has_labels = any(case.label for case in domain.part("train"))
-        findings.problems += unlabelled if has_labels else [study.no_labels(domain)]
+        findings.problems += [doubt.text for doubt in domain.doubts]
+        findings.problems += unlabelled if has_labels or domain.doubts else [study.no_labels(domain)]
         (findings.problems if unlabelled else findings.warnings).extend(_stray_labels(domain))
     for text, leaks in _repeats(domains, findings.seen):
         (findings.problems if leaks else findings.warnings).append(text)
@@ -126,7 +135,7 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
                 findings.warnings += one.warnings
         seen = {case.image: findings.seen[case] for case in domain.cases if case in findings.seen}
         problems, warnings = size_findings({image: scan.size for image, scan in seen.items()})
-        findings.problems += problems + _mixed_modalities(seen) + _mixed_channels(seen)
+        findings.problems += problems + _mixed_modalities(seen) + _mixed_channels(seen) + _masks_among(seen)
         findings.warnings += warnings + _empty_labels(domain, findings.seen)
     sizes = {d.name: [findings.seen[case].size for case in d.cases if case in findings.seen] for d in domains}
     findings.warnings += unlike_domains({name: each for name, each in sizes.items() if each})
@@ -159,7 +168,10 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
         orientation = "".join(nib.aff2axcodes(image.affine))
         size = ScanSize(image.shape, image.spacing, image.is_picture)
         hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in image.voxels)
-        findings.seen[case] = Seen(size, orientation, names_of(image), hounsfield, voxel_digest(image), values)
+        like_mask = all(map(is_mask, image.voxels))
+        findings.seen[case] = Seen(
+            size, orientation, names_of(image), hounsfield, voxel_digest(image), values, like_mask
+        )
         findings.warnings += [f"{case.image}: {image.warning}"] * bool(image.warning)
     return findings
 
@@ -176,11 +188,20 @@ def voxel_digest(image: Scan) -> str:
 
 
 def _stray_labels(domain: Domain) -> list[str]:
-    return [f"{label}: no image has its name. Rename it after its image." for label in domain.stray_labels]
+    counts = Counter((label.parent, stem_of(label)) for label in domain.stray_labels)
+    return [
+        f"{label}: another label has its name too. Remove one."
+        if counts[label.parent, stem_of(label)] > 1
+        else f"{label}: no image has its name. Rename it after its image, or pair the two in a list."
+        for label in domain.stray_labels
+    ]
 
 
 def _unlabelled(domain: Domain, remedy: str) -> list[str]:
-    return [f"{case.image}: no label has its name. {remedy}" for case in domain.part("train") if not case.label]
+    in_doubt = {case.name for doubt in domain.doubts for case in doubt.cases}
+    cause = "the list gives it no label" if domain.layout.startswith(LIST_LAYOUT) else "no label has its name"
+    cases = [case for case in domain.part("train") if not case.label and case.name not in in_doubt]
+    return [f"{case.image}: {cause}. {remedy}" for case in cases]
 
 
 def _empty_labels(domain: Domain, seen: dict[Case, Seen]) -> list[str]:
@@ -189,6 +210,13 @@ def _empty_labels(domain: Domain, seen: dict[Case, Seen]) -> list[str]:
     empty = [label for label, values in labels.items() if not values]
     rare = not domain.is_oct and len(empty) <= max(1, len(labels) / 10)
     return [f"{label}: is empty, unlike the other labels. Check that it was saved." for label in empty if rare]
+
+
+def _masks_among(seen: dict[Path, Seen]) -> list[str]:
+    """Only some files are opened to sort a folder. Where all scans look like masks, they may be phantoms."""
+    masks = [image for image, scan in seen.items() if scan.is_like_mask]
+    text = "holds a few whole values, so it is a mask among the scans. Move it, or name it after its scan, as p1_seg."
+    return [f"{image}: {text}" for image in masks if len(masks) < len(seen)]
 
 
 def _mixed_modalities(seen: dict[Path, Seen]) -> list[str]:
@@ -232,7 +260,8 @@ def _note_shared_patients(domain: Domain, findings: Findings) -> None:
     trained = {case.patient: case for case in domain.part("train") if case.patient}
     for case in domain.part("test"):
         if twin := trained.get(case.patient or ""):
-            sign = "has the patient id of" if is_proven(case.patient) else "is named like a scan of the same patient as"
+            how = "is listed as" if domain.lists_patients else "is named like"
+            sign = "has the patient id of" if is_proven(case.patient) else f"{how} a scan of the same patient as"
             (findings.problems if is_proven(case.patient) else findings.warnings).append(
                 f"{case.image}: {sign} the training scan {twin.image}. "
                 "Keep each patient in one part, or a test score may be too high."

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from scanbridge.data.label_files import Label
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 
 Part = Literal["train", "test"]
+Split = Literal["train", "validation", "test"]
 
 
 SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
@@ -53,15 +55,17 @@ class Case:
         channels: their names, where its folder's `dataset.json` lists several.
         original: for a translation, the content hash of the image that it was made from.
         patient: the same text for all the cases of one patient in a domain.
+        split: what a list or a folder such as `val` says that it is for. Such a case is never drawn for testing.
     """
 
     name: str
     images: tuple[Path, ...]
-    label: Path | None = None
+    label: Label | None = None
     part: Part = "train"
     original: str | None = None
     patient: str | None = None
     channels: tuple[str, ...] = ()
+    split: Split | None = None
 
     @property
     def image(self) -> Path:
@@ -71,6 +75,18 @@ class Case:
     def read(self, choice: ChannelChoice | None = ONE_CHANNEL) -> Scan:
         """Its intensities. Without a `choice`, of all its channels."""
         return read_image(self.images, self.channels, choice)
+
+    def in_split(self, split: Split | None) -> Case:
+        return replace(self, split=split, part="test" if split == "test" else "train")
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Labels that can be read in two ways, with the `cases` that go without them, and the `masks` to choose from."""
+
+    text: str
+    cases: tuple[Case, ...] = ()
+    masks: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,9 @@ class Domain:
         is_oct: whether the layout or its dataset.json says that the scans are OCT.
         translated: for the output of `translate`, the domains that it was translated from and to.
         renames: pairs of a structure's name in the data and the name to use for it.
+        doubts: they stop whatever needs its labels, and nothing else.
+        left_out: files that may be scans or masks and are not used, each with the reason.
+        lists_patients: whether a list says who the patients are.
     """
 
     name: str
@@ -96,6 +115,9 @@ class Domain:
     is_oct: bool = False
     translated: tuple[str, str] | None = None
     renames: tuple[tuple[str, str], ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    left_out: tuple[tuple[Path, str], ...] = ()
+    lists_patients: bool = False
 
     def part(self, part: Part) -> list[Case]:
         return [case for case in self.cases if case.part == part]

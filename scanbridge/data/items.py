@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from scanbridge.data.dataset import Case
+from scanbridge.data.label_files import Label
 from scanbridge.data.labelling import Labelling
 
 
@@ -23,7 +24,7 @@ class Item(TypedDict):
     channel_names: NotRequired[tuple[str, ...]]
     case: str
     domain: str | None
-    label: NotRequired[Path | None]
+    label: NotRequired[Label | None]
     labelling: NotRequired[Labelling | None]
 
 

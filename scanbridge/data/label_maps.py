@@ -5,17 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from scanbridge.data.dataset import Structure, numbered, structure_key
+from scanbridge.data.label_files import Label, StructureFiles, label_digest, own_names, read_label_files
 from scanbridge.errors import UserError
 from scanbridge.io.dicom_labels import dicom_label_at
-from scanbridge.io.formats import content_digest
-from scanbridge.io.reading import read_label
 from scanbridge.io.scan import Scan
-from scanbridge.io.segments import segment_names
 
 WHITE = 255
 
@@ -28,12 +25,12 @@ class LabelMap:
     names: Mapping[int, str]
 
     @classmethod
-    def read(cls, path: Path, table: Sequence[Structure], image: Scan | None = None) -> LabelMap:
+    def read(cls, path: Label, table: Sequence[Structure], image: Scan | None = None) -> LabelMap:
         """`table` is its folder's, and may be empty. With `image`, it comes back on that image's grid."""
-        return cls.of(read_label(path, image), path, table)
+        return cls.of(read_label_files(path, image), path, table)
 
     @classmethod
-    def of(cls, scan: Scan, path: Path, table: Sequence[Structure]) -> LabelMap:
+    def of(cls, scan: Scan, path: Label, table: Sequence[Structure]) -> LabelMap:
         return cls(scan, _named(_values(scan), path, table))
 
     def as_classes(self, structures: Sequence[Structure]) -> Scan:
@@ -57,12 +54,13 @@ def _values(scan: Scan) -> tuple[int, ...]:
     return tuple((np.flatnonzero(np.bincount(scan.voxels.ravel(order="K"))[1:]) + 1).tolist())
 
 
-def _named(values: Iterable[int], path: Path, table: Sequence[Structure]) -> dict[int, str]:
+def _named(values: Iterable[int], path: Label, table: Sequence[Structure]) -> dict[int, str]:
     """A file's own names count if its table has any of them. They may all be like `Segment_1`, and mean nothing."""
-    own = segment_names(path)
+    own = own_names(path)
     declared = {structure_key(name): s.name for s in table for name in s.former_names or (s.name,)}
     names = {value: declared[structure_key(name)] for value, name in own.items() if structure_key(name) in declared}
-    if not names and not (table and dicom_label_at(path)):  # whose numbers only count its structures
+    only_counts = isinstance(path, StructureFiles) or dicom_label_at(path)  # such values mean nothing to a table
+    if not names and not (table and only_counts):
         names = {value: structure.name for structure in table or numbered(values) for value in structure.values}
     if [*values] == [WHITE] and len(table) == 1 and not own:  # a mask in black and white
         names = {WHITE: table[0].name}
@@ -71,17 +69,17 @@ def _named(values: Iterable[int], path: Path, table: Sequence[Structure]) -> dic
     return {value: names[value] for value in values}
 
 
-def values_in(label: Path) -> tuple[int, ...]:
+def values_in(label: Label) -> tuple[int, ...]:
     """Apart from 0. They are remembered, since several steps of a command ask."""
-    return _stored_values(label, content_digest(label))
+    return _stored_values(label, label_digest(label))
 
 
 @functools.cache
-def _stored_values(label: Path, content: str) -> tuple[int, ...]:
+def _stored_values(label: Label, content: str) -> tuple[int, ...]:
     """`content` is there to expire the memo."""
-    return _values(read_label(label))
+    return _values(read_label_files(label))
 
 
-def drawn_in(label: Path, table: Sequence[Structure]) -> set[str]:
+def drawn_in(label: Label, table: Sequence[Structure]) -> set[str]:
     """The `structure_key` of each structure that a label holds."""
     return {structure_key(name) for name in _named(values_in(label), label, table).values()}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,47 @@ from scanbridge.data.dataset import Structure, structure_key
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.io.channels import numbered
+from scanbridge.io.formats import stem_of
 from scanbridge.io.mask_colours import colour_value
 
-TABLE = "dataset.json"
+TABLE, BIDS_TABLE = "dataset.json", "dseg.tsv"
 
 
 def read_label_table(folder: Path) -> tuple[Structure, ...]:
     """The structures that a folder's `dataset.json` declares, by value. Empty without such a file."""
-    path = folder / TABLE
-    if not path.is_file():
-        return ()
+    return table_in(folder / TABLE) if (folder / TABLE).is_file() else ()
+
+
+def table_near(labels: Sequence[Path], root: Path) -> tuple[Structure, ...]:
+    """From a `dataset.json` or BIDS's `dseg.tsv` in the first label's folder, or in one above it up to `root`."""
+    for label in labels[:1]:
+        for folder in (folder for folder in label.parents if folder.is_relative_to(root)):
+            bids = (path for path in (folder / f"{stem_of(label)}.tsv", folder / BIDS_TABLE) if path.is_file())
+            if table := read_label_table(folder) or next(map(_bids_table, bids), ()):
+                return table
+    return ()
+
+
+def _bids_table(path: Path) -> tuple[Structure, ...]:
+    try:
+        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter="\t"))
+        return _structures([(row["index"], row["name"]) for row in rows], path)
+    except (KeyError, UnicodeError, csv.Error) as error:
+        raise UserError(
+            f"{path}: needs the columns index and name, with tabs between, in UTF-8. Correct it."
+        ) from error
+
+
+def table_in(path: Path) -> tuple[Structure, ...]:
+    """The structures under "labels" in a JSON file."""
     table = read_json(path).get("labels", {})
     if not isinstance(table, dict):
         raise UserError(f'{path}: "labels" must pair values with names, as in {{"0": "background", "1": "liver"}}.')
-    pairs = sorted(_value_and_name(key, entry, path) for key, entry in table.items())
+    return _structures(table.items(), path)
+
+
+def _structures(entries: Iterable[tuple[str, Any]], path: Path) -> tuple[Structure, ...]:
+    pairs = sorted(_value_and_name(key, entry, path) for key, entry in entries)
     # nnU-Net reserves the name "ignore" for unlabelled voxels, which we would otherwise learn as an organ.
     if any(name == "ignore" for _, name in pairs):
         raise UserError(f'{path}: has nnU-Net\'s "ignore" label. Partly labelled scans are not supported.')

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain, Structure, numbered, structure_key
+from scanbridge.data.label_files import Label
 from scanbridge.data.label_maps import LabelMap, drawn_in, values_in
 from scanbridge.data.structures import table_of
 from scanbridge.errors import UserError
@@ -27,7 +28,7 @@ class Labelling:
     structures: tuple[Structure, ...]
     unlabelled: tuple[int, ...] = ()
 
-    def read(self, label: Path, image: Scan | None = None) -> Scan:
+    def read(self, label: Label, image: Scan | None = None) -> Scan:
         """A label as class indices, on the grid of `image` if that is given."""
         return LabelMap.read(label, self.table, image).as_classes(self.structures)
 
@@ -67,7 +68,7 @@ def labelling_of(
     return Labelling(table, tuple(wanted), tuple(unlabelled))
 
 
-def _require_same_numbers(folder: Path, wanted: Sequence[Structure], labels: Sequence[Path]) -> None:
+def _require_same_numbers(folder: Path, wanted: Sequence[Structure], labels: Sequence[Label]) -> None:
     """Labels without names are matched by number, which is wrong if they lack some numbers and have others."""
     numbers, drawn = {structure.values[0] for structure in wanted}, set()
     for label in labels:

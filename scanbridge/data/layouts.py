@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from scanbridge.data.case_lists import is_list, listed_domains
+from scanbridge.data.case_names import cases_of, common_folder, names_of_files
 from scanbridge.data.channel_files import LOOSE_FILES, with_channels
+from scanbridge.data.contents import holds_mask
 from scanbridge.data.dataset import Case, Domain, Part, Structure
-from scanbridge.data.label_table import read_kind, read_label_table, read_origins
-from scanbridge.data.left_out import name_left_out
+from scanbridge.data.found_labels import with_found_labels
+from scanbridge.data.inventory import Inventory, sort_files, take_inventory
+from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins
+from scanbridge.data.left_out import name_left_out, some_paths, warn_of_left_out
+from scanbridge.data.path_words import SEQUENCE, says_mask
 from scanbridge.data.patients import with_patients
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
+from scanbridge.io.dicom_labels import is_dicom_label
 from scanbridge.io.dicom_series import is_one_series, loose_series, one_file_a_series
-from scanbridge.io.formats import SUFFIXES, scans_in, stem_of, visible_entries
+from scanbridge.io.formats import SUFFIXES, dicom_files, scans_in, stem_of, suffix_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None
 
@@ -36,6 +45,8 @@ RETOUCH_STRUCTURES = (Structure("IRF", (1,)), Structure("SRF", (2,)), Structure(
 RETOUCH_FOLDER = re.compile(r"RETOUCH-(?P<part>Training|Test)Set-(?P<vendor>.+)", re.IGNORECASE)
 RETOUCH_IMAGE, RETOUCH_LABEL = "oct.mhd", "reference.mhd"
 
+IS_MASK = "It holds a few whole values, so it is a mask and no scan."
+
 
 def as_list(arguments: DataArgument) -> list[PathLike]:
     if arguments is None:
@@ -44,13 +55,12 @@ def as_list(arguments: DataArgument) -> list[PathLike]:
 
 
 def find_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
-    """The domains in DATA arguments, each a folder or `NAME=PATH`. The root of MM-WHS or RETOUCH holds several.
+    """The domains in DATA arguments, each a folder, a list or `NAME=PATH`. One argument may hold several.
 
     Args:
         most_files: of a case, in a folder that does not say. See `with_channels`.
     """
-    found = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument))]
-    domains = [_with_whole_cases(domain, most_files) for domain in found]
+    domains = [domain for argument in as_list(arguments) for domain in _find_domains(str(argument), most_files)]
     require_distinct_names(domains)
     return [with_patients(domain) for domain in domains]
 
@@ -66,7 +76,7 @@ def require_distinct_names(domains: Sequence[Domain]) -> None:
 
 
 def find_inputs(arguments: DataArgument, most_files: int = 1) -> list[Case]:
-    """The scans in INPUT arguments, each a file, a DICOM series, or a folder of those."""
+    """The scans in INPUT arguments, each a file, a DICOM series, a folder of those, or a list."""
     cases = [case for domain in input_domains(arguments, most_files) for case in domain.cases]
     require_distinct(cases)
     return cases
@@ -76,9 +86,9 @@ def input_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
     """INPUT arguments with what their layouts tell: a name, and labels."""
     domains: list[Domain] = []
     loose: dict[tuple[Path, bool], list[Case]] = {}
-    for path in one_file_a_series(Path(argument).expanduser().absolute() for argument in as_list(arguments)):
-        if path.is_dir() and not is_one_series(path) and not (path / RETOUCH_IMAGE).is_file():
-            domains += _domains_in(path)
+    for path in _without_masks(one_file_a_series(Path(each).expanduser().absolute() for each in as_list(arguments))):
+        if is_list(path) or (path.is_dir() and not is_one_series(path) and not (path / RETOUCH_IMAGE).is_file()):
+            domains += _domains_in(path, most_files)
             continue
         if not path.exists():
             raise UserError(f"{path}: no such file or folder. Check the path.")
@@ -88,13 +98,44 @@ def input_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
         case = _retouch_case(scan.parent) if scan.name == RETOUCH_IMAGE else Case(case_name(scan), (scan,))
         loose.setdefault((path.parent, bool(case.label)), []).append(case)
     for (folder, is_labelled), cases in loose.items():
-        domains.append(Domain("", folder, LOOSE_FILES, tuple(cases), RETOUCH_STRUCTURES if is_labelled else ()))
-    return [_with_whole_cases(domain, most_files) for domain in domains]
+        domain = Domain("", folder, LOOSE_FILES, tuple(cases), RETOUCH_STRUCTURES if is_labelled else ())
+        domains.append(_with_whole_cases(domain, most_files))
+    return _named_after_folders(domains)
+
+
+def _without_masks(paths: Sequence[Path]) -> list[Path]:
+    """A shell's `*.nii.gz` lists the masks too."""
+    files = [path for path in paths if suffix_of(path) and path.is_file()]
+    if not files:
+        return list(paths)
+    root = common_folder(files)
+    if len(files) == 1 and not says_mask([files[0].name]):
+        return list(paths)
+    masks = {mask for mask in sort_files(files, root)[1] if holds_mask(mask) is not False}
+    if len(masks) == len(paths):
+        raise UserError(f"{paths[0]}: holds a few whole values, so it is a mask. Give the scan that it belongs to.")
+    warn_of_left_out(root, ((file, IS_MASK) for file in files if file in masks))
+    return [path for path in paths if path not in masks]
+
+
+def _named_after_folders(domains: Sequence[Domain]) -> list[Domain]:
+    """Scans of one name from several arguments, as in `*/ct.nii.gz`, are told apart by their folders."""
+    namesakes = defaultdict(list)
+    for domain in domains:
+        for case in domain.cases:
+            namesakes[case.name.casefold()].append(case)
+    names: dict[Case, str] = {}
+    for cases in namesakes.values():
+        # Numbered names are the cases' own. Two sets that both have a `p1` are a clash, which the user should hear of.
+        if len(cases) > 1 and (len(namesakes) == 1 or not re.search(r"\d", SEQUENCE.sub("", cases[0].name))):
+            names |= dict(zip(cases, names_of_files([case.image for case in cases]), strict=True))
+    return [replace(d, cases=tuple(replace(c, name=names.get(c, c.name)) for c in d.cases)) for d in domains]
 
 
 def _with_whole_cases(domain: Domain, most_files: int) -> Domain:
     require_distinct(domain.cases)
-    domain = with_channels(domain, most_files)
+    if not any(case.channels for case in domain.cases):
+        domain = with_channels(domain, most_files)
     require_distinct(domain.cases)  # they have new names
     return domain
 
@@ -107,39 +148,88 @@ def case_name(path: Path) -> str:
 
 
 def _images_in(folder: Path) -> list[Path]:
-    """Scan files, folders of DICOM, and DICOM series whose files lie in `folder` itself."""
+    """Scan files, folders of DICOM, and DICOM series whose files lie in `folder` itself. Masks among them stay out."""
     scans = scans_in(folder) + loose_series(folder) if folder.is_dir() else []
     name_left_out(folder, scans)
-    return scans
+    masks = set(sort_files([scan for scan in scans if suffix_of(scan) and scan.is_file()], folder)[1])
+    return [scan for scan in scans if scan not in masks]
 
 
-def _scans_of_input(folder: Path) -> list[Path]:
-    if is_one_series(folder):
-        name_left_out(folder, [folder])
-        return [folder]
-    scans = _images_in(folder)
-    return [scan for scan in scans if not (match := MMWHS_FILE.fullmatch(stem_of(scan))) or match["kind"] == "image"]
+def _labels_in(folder: Path) -> list[Path]:
+    """A SEG or an RTSTRUCT is paired by the series that it names, so its folder is none of these."""
+    return [label for label in scans_in(folder) if not any(map(is_dicom_label, islice(dicom_files(label), 1)))]
 
 
-def _find_domains(argument: str) -> list[Domain]:
+def _find_domains(argument: str, most_files: int) -> list[Domain]:
     name, equals, rest = argument.partition("=")
     if not (name and equals) or Path(argument).exists():
-        return _domains_in(Path(argument).expanduser().absolute())
-    domains = _domains_in(Path(rest).expanduser().absolute())
+        return _domains_in(Path(argument).expanduser().absolute(), most_files)
+    domains = _domains_in(Path(rest).expanduser().absolute(), most_files)
     if len(domains) > 1:
-        raise UserError(f"{rest}: holds {len(domains)} domains, so it cannot be named {name!r}. Give one subfolder.")
+        raise UserError(f"{rest}: holds {len(domains)} domains, so it cannot be named {name!r}. Give one of them.")
     return [replace(domains[0], name=name)]
 
 
-def _domains_in(folder: Path) -> list[Domain]:
-    if not folder.is_dir():
-        raise UserError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}. Check the path.")
-    for layout in (_decathlon, _images_and_labels, _mmwhs, _retouch, _just_scans):
-        if domains := [domain for domain in layout(folder) if domain.cases]:
+def _domains_in(path: Path, most_files: int) -> list[Domain]:
+    if is_list(path):
+        domains = listed_domains(path)
+        for domain in domains:
+            require_distinct(domain.cases)
+        return domains
+    if not path.is_dir():
+        raise UserError(f"{path}: {'not a folder or a list' if path.exists() else 'no such folder'}. Check the path.")
+    for layout in (_decathlon, _images_and_labels):
+        if (domain := layout(path)).cases:
+            domain = _with_whole_cases(domain, most_files)
+            if any(case.label for case in domain.cases):
+                return [domain]
+            return [_with_labels(domain, take_inventory(path, [file for case in domain.cases for file in case.images]))]
+    for data_set in (_mmwhs, _retouch):
+        if domains := [_with_whole_cases(domain, most_files) for domain in data_set(path) if domain.cases]:
             return domains
-    raise UserError(
-        f"{folder}: holds no scans. Expected imagesTr/, images/, DICOM series or files ending {', '.join(SUFFIXES)}."
-    )
+    return _by_general_rule(path, most_files)
+
+
+def _by_general_rule(folder: Path, most_files: int) -> list[Domain]:
+    """First the scans become cases, whatever masks there are. Then the masks are paired with those."""
+    if is_one_series(folder):
+        found = take_inventory(folder, [folder])
+        name_left_out(folder, [folder], but=found.masks)
+        return [with_found_labels(_folder_domain(folder, "scans", *_pair([folder], [], "train")), found)]
+    found = take_inventory(folder)
+    if not found.scans:
+        warn_of_left_out(folder, found.left_out.items())
+        if found.masks or found.dicom_labels:
+            mask = (found.masks + found.dicom_labels)[0].relative_to(folder)
+            raise UserError(
+                f"{folder}: holds no scans, only masks such as {mask}. Give a folder that has the scans too."
+            )
+        raise UserError(f"{folder}: holds no scans. Expected DICOM series, or files ending {', '.join(SUFFIXES)}.")
+    if inner := _data_set_inside(folder, found.scans):
+        return _domains_in(inner, most_files)
+    cases = cases_of(found.scans, folder)
+    if all(case.name.endswith("_0000") and stem_of(case.image).endswith("_0000") for case in cases):
+        cases = [replace(case, name=case.name.removesuffix("_0000")) for case in cases]  # nnU-Net's channel number
+    warn_of_left_out(folder, found.left_out.items())
+    return [_with_labels(_with_whole_cases(_folder_domain(folder, "scans", cases, []), most_files), found)]
+
+
+def _with_labels(domain: Domain, found: Inventory) -> Domain:
+    domain = replace(with_found_labels(domain, found), left_out=tuple(found.left_out.items()))
+    is_labelled = domain.layout == "scans" and any(case.label for case in domain.cases)
+    return replace(domain, layout="scans and masks") if is_labelled else domain
+
+
+def _data_set_inside(folder: Path, scans: Collection[Path]) -> Path | None:
+    """The one subfolder that is a data set of its own, as after unpacking an archive. Several must not be mixed."""
+    above = Counter(place for scan in scans for place in scan.parents[: len(scan.parts) - len(folder.parts) - 1])
+    homes = [place for place in above if (place / TABLE).is_file() or (place / "imagesTr").is_dir()]
+    if len(homes) == 1 and above[homes[0]] == len(scans) and (homes[0] / "imagesTr").is_dir():
+        return homes[0]
+    is_decathlon = any((home / "imagesTr").is_dir() for home in homes)
+    if len(homes) > 1 and (is_decathlon or len(set(map(read_label_table, homes))) > 1):
+        raise UserError(f"{folder}: holds several data sets ({some_paths(homes, folder, 5)}). Give each by itself.")
+    return None
 
 
 def require_distinct(cases: Iterable[Case]) -> None:
@@ -153,8 +243,9 @@ def require_distinct(cases: Iterable[Case]) -> None:
 
 def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[list[Case], list[Path]]:
     """Pair by case name. Returns the cases, and the labels left over."""
-    require_distinct(Case(case_name(label), (label,)) for label in labels)
-    unpaired = {case_name(label): label for label in labels}
+    counts = Counter(map(case_name, labels))
+    rivals = [label for label in labels if counts[case_name(label)] > 1]
+    unpaired = {case_name(label): label for label in labels if counts[case_name(label)] == 1}
     names = [case_name(image) for image in images]
     if all(name.endswith("_0000") for name in names):  # nnU-Net's channel number
         labelled_as_is = any(name in unpaired for name in names)
@@ -162,24 +253,20 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[l
         if labelled_as_is:
             unpaired = {name.removesuffix("_0000"): label for name, label in unpaired.items()}
     cases = [Case(name, (image,), unpaired.pop(name, None), part) for name, image in zip(names, images, strict=True)]
-    return cases, list(unpaired.values())
+    return cases, [*unpaired.values(), *rivals]
 
 
-def _decathlon(folder: Path) -> list[Domain]:
-    train, stray_train = _pair(_images_in(folder / "imagesTr"), scans_in(folder / "labelsTr"), "train")
-    test, stray_test = _pair(_images_in(folder / "imagesTs"), scans_in(folder / "labelsTs"), "test")
-    return [_folder_domain(folder, "Decathlon", train + test, stray_train + stray_test)]
+def _decathlon(folder: Path) -> Domain:
+    train, stray_train = _pair(_images_in(folder / "imagesTr"), _labels_in(folder / "labelsTr"), "train")
+    test, stray_test = _pair(_images_in(folder / "imagesTs"), _labels_in(folder / "labelsTs"), "test")
+    return _folder_domain(folder, "Decathlon", train + test, stray_train + stray_test)
 
 
-def _images_and_labels(folder: Path) -> list[Domain]:
-    cases, stray = _pair(_images_in(folder / "images"), scans_in(folder / "labels"), "train")
+def _images_and_labels(folder: Path) -> Domain:
+    cases, stray = _pair(_images_in(folder / "images"), _labels_in(folder / "labels"), "train")
     domain = _folder_domain(folder, "images and labels", cases, stray)
     # Corrected masks come with the table that `segment` wrote beside them.
-    return [replace(domain, structures=domain.structures or read_label_table(folder / "labels"))]
-
-
-def _just_scans(folder: Path) -> list[Domain]:
-    return [_folder_domain(folder, "scans", *_pair(_scans_of_input(folder), [], "train"))]
+    return replace(domain, structures=domain.structures or read_label_table(folder / "labels"))
 
 
 def _folder_domain(folder: Path, layout: str, cases: list[Case], stray: list[Path]) -> Domain:

@@ -24,12 +24,13 @@ MANY_PEOPLE = 8  # more than a folder has sequences or diseases
 
 
 def with_patients(domain: Domain) -> Domain:
-    """The domain with each case's patient: by DICOM's patient id where there is one, and else by the case's name."""
-    ids = {case.name: dicom_patient(case) for case in domain.cases}
+    """The domain with each case's patient: as a list gives it, or by DICOM's patient id, or else by the case's name."""
+    listed = {case.name: case.patient for case in domain.cases if case.patient}
+    ids = {case.name: dicom_patient(case) for case in domain.cases if case.name not in listed}
     counts = Counter(filter(None, ids.values()))
     # Anonymisers often give every patient one id, such as "Anonymous".
     ids = {name: id_ for name, id_ in ids.items() if id_ and counts[id_] < max(2, len(ids))}
-    patients = patients_by_name([case.name for case in domain.cases if case.name not in ids]) | ids
+    patients = patients_by_name([case.name for case in domain.cases if case.name not in ids]) | ids | listed
     return replace(domain, cases=tuple(replace(case, patient=patients[case.name]) for case in domain.cases))
 
 
@@ -102,8 +103,10 @@ def describe_patients(domain: Domain) -> str:
     patients = patients_of(domain.cases)
     sizes = Counter(patients.values())
     by_id = any(map(is_proven, sizes))
-    text = f"{len(sizes)}, by {'their DICOM patient ids' if by_id else 'the names of the cases'}"
+    source = "their DICOM patient ids" if by_id else "the names of the cases"
+    text = f"{len(sizes)}, by {'the list' if domain.lists_patients else source}"
     if len(sizes) == len(patients):
         return f"{text}; each has one scan"
-    first, second, *_ = (name for name, patient in patients.items() if patient == sizes.most_common(1)[0][0])
+    largest = sizes.most_common(1)[0][0]
+    first, second, *_ = (name for name, patient in patients.items() if patient == largest)
     return f"{text}; for example, {first} and {second} are one patient"

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Collection, Sequence
 
 from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.found_labels import require_no_doubt
 from scanbridge.data.items import ScoringItem, labelled_item
 from scanbridge.data.labelling import labelling_of
 from scanbridge.data.layouts import DataArgument, find_domains
@@ -31,6 +32,7 @@ def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> l
     """The cases of a split. `test` is every case that the model was not trained on, unless DATA has a test part."""
     if split not in SPLIT_NAMES:
         raise UserError(f"There is no split {split!r}. {suggestion(split, SPLIT_NAMES)}")
+    require_no_doubt(domain)
     labelled = [case for case in domain.cases if case.label]
     if not labelled:
         raise UserError(f"{domain.folder}: has no labelled case of {domain.name!r}. Scoring needs labels.")
@@ -52,7 +54,7 @@ def labelled_cases(domain: Domain, split: str, stored: StoredSplits | None) -> l
 def _parts(domain: Domain, stored: StoredSplits | None) -> dict[str, list[Case]]:
     labelled = [case for case in with_named_test_part(domain).cases if case.label]
     if stored and (seen := [case for case in labelled if stored.was_seen(case)]):
-        unseen = [case for case in labelled if case not in seen]
+        unseen = [case for case in labelled if not stored.was_seen(case)]
         has_hold_out = any(case.part == "test" or stored.uses(case) for case in unseen)
         if not has_hold_out and (adapted_to := [case for case in seen if not stored.saw_labels(case)]):
             logger.info(

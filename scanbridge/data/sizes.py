@@ -39,7 +39,7 @@ def size_findings(sizes: Mapping[Path, ScanSize]) -> tuple[list[str], list[str]]
     if not volumes:
         return problems, warnings
     usual = float(np.median([size.width for size in volumes.values()]))
-    unit_spacing = [path for path, size in volumes.items() if np.allclose(size.spacing, 1)]
+    unit_spacing = {path for path, size in volumes.items() if np.allclose(size.spacing, 1)}
     for path, size in volumes.items():
         about = (
             f"{path}: its spacing, {times(size.spacing.tolist())} mm, gives a view of {times(size.view.tolist())} mm"

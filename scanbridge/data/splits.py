@@ -26,13 +26,14 @@ def seeded_share(cases: Sequence[Case], share: float, salt: str) -> set[str]:
     """The names of a fixed, random-looking share of the cases, by whole patients. None where they are too few."""
     chosen: set[str] = set()
     patients, wanted = patients_of(cases), max(1, round(share * len(cases)))
-    sizes = Counter(patients.values())
+    sizes, count = Counter(patients.values()), 0
     if len(cases) >= FEWEST_CASES and len(sizes) >= FEWEST_PATIENTS:
         # Patients with many scans go last, since one of them alone would fill the share and make a poor sample.
         for patient in sorted(sizes, key=lambda name: (sizes[name] > max(1, wanted / 4), digest([salt, name])))[:-1]:
-            if len(chosen) < wanted:
-                chosen |= {name for name in patients if patients[name] == patient}
-    return chosen
+            if count < wanted:
+                chosen.add(patient)
+                count += sizes[patient]
+    return {name for name, patient in patients.items() if patient in chosen}
 
 
 def held_out(domain: Domain, names: Collection[str]) -> Domain:
@@ -57,7 +58,7 @@ def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) ->
     named = with_named_test_part(domain, listed)
     if named != domain or any(case.label or not use_labels for case in domain.part("test")):
         return named
-    return held_out(domain, seeded_share(domain.part("train"), TEST_SHARE, "test"))
+    return held_out(domain, seeded_share([case for case in domain.part("train") if not case.split], TEST_SHARE, "test"))
 
 
 def parsed_fold(fold: str) -> tuple[int, int]:
@@ -104,7 +105,8 @@ def require_known_cases(listed: Collection[str], domains: Sequence[Domain]) -> N
 
 def validation_names(domain: Domain, share: float = VALIDATION_SHARE) -> set[str]:
     """The training cases that are set aside to validate on."""
-    return seeded_share(domain.part("train"), share, "validation")
+    stated = {case.name for case in domain.part("train") if case.split == "validation"}
+    return stated or seeded_share(domain.part("train"), share, "validation")
 
 
 def split_like(translation: Domain, original: Domain) -> Domain:

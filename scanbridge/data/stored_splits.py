@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from scanbridge.data.check import voxel_digest
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.label_files import label_digest
 from scanbridge.data.patients import dicom_patient, is_proven, leading_text, patients_by_name
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
@@ -33,11 +35,21 @@ def _proven_patient(case: Case) -> str | None:
     return case.patient if is_proven(case.patient) else None
 
 
+def _grouped(entries: list[Entry], key: Callable[[Entry], Hashable]) -> dict[Hashable, list[Entry]]:
+    """Without those whose key is None."""
+    groups: dict[Hashable, list[Entry]] = {}
+    for entry in entries:
+        if (own := key(entry)) is not None:
+            groups.setdefault(own, []).append(entry)
+    return groups
+
+
 class StoredSplits:
     """Cases are known by their image's content, so they are found again after a move or a new name."""
 
     def __init__(self, cases: list[Entry]) -> None:
         self.cases = cases
+        self._by_image = _grouped(cases, itemgetter("image"))
 
     @classmethod
     def of_study(cls, study: Study, voxels: Mapping[Path, str]) -> StoredSplits:
@@ -46,7 +58,7 @@ class StoredSplits:
         return cls(
             [
                 {"domain": domain, "case": case.name, "use": use, "image": _patient_image(case)}
-                | {"label": content_digest(case.label) if case.label and domain in sources and use != "test" else None}
+                | {"label": label_digest(case.label) if case.label and domain in sources and use != "test" else None}
                 | {"voxels": voxels.get(case.image), "patient": _proven_patient(case)}
                 for domain, uses in study.splits().items()
                 for use, cases in uses.items()
@@ -71,9 +83,9 @@ class StoredSplits:
 
     def including(self, earlier: StoredSplits | None) -> StoredSplits:
         """With the cases of the run that this one starts from, which its weights have seen too."""
-        return (
-            StoredSplits(self.cases + [case for case in earlier.cases if case not in self.cases]) if earlier else self
-        )
+        if earlier is None:
+            return self
+        return StoredSplits(self.cases + [e for e in earlier.cases if e not in self._by_image.get(e["image"], ())])
 
     def save(self, run: Path) -> None:
         write_json(run / SPLITS_FILE, {"format_version": FORMAT_VERSION, "cases": self.cases})
@@ -89,18 +101,14 @@ class StoredSplits:
         seen = [entry for entry in self.cases if entry["use"] != "test"]
         homes = {entry["domain"] for case in domain.cases for entry in self._entries(case)}
         patients = patients_by_name(sorted({entry["case"] for entry in seen} | {case.name for case in new}))
+        by_voxels, by_patient = _grouped(seen, itemgetter("voxels")), _grouped(seen, itemgetter("patient"))
+        by_name = _grouped(seen, lambda entry: (patients[entry["case"]], leading_text(entry["case"])))
         added = []
         for case in new:
-            voxels, patient = _voxels(case) if any(entry["voxels"] for entry in seen) else None, dicom_patient(case)
-            copies = [entry for entry in seen if voxels and entry["voxels"] == voxels]
-            relatives = [entry for entry in seen if patient and entry["patient"] == patient]
-            namesakes = [
-                entry
-                for entry in seen
-                if not (patient and entry["patient"])
-                and patients[entry["case"]] == patients[case.name]
-                and leading_text(entry["case"]) == leading_text(case.name)
-            ]
+            voxels, patient = _voxels(case) if by_voxels else None, dicom_patient(case)
+            copies, relatives = by_voxels.get(voxels, []), by_patient.get(patient, [])
+            namesakes = by_name.get((patients[case.name], leading_text(case.name)), [])
+            namesakes = [entry for entry in namesakes if not (patient and entry["patient"])]
             # Names prove little outside the data set that was trained on: every hospital has a `sub-01`.
             if twins := copies or relatives or [entry for entry in namesakes if entry["domain"] in homes]:
                 relation = "the same scan" if copies else "of the same patient"
@@ -113,8 +121,7 @@ class StoredSplits:
         return StoredSplits(self.cases + added)
 
     def _entries(self, case: Case) -> list[Entry]:
-        image = _patient_image(case)
-        return [entry for entry in self.cases if entry["image"] == image]
+        return self._by_image.get(_patient_image(case), [])
 
     def use_of(self, domain: Domain, case: Case) -> str | None:
         """What the run itself did with a case. Its own entries come before those of a run that it started from."""

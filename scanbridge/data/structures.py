@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scanbridge.data.dataset import Domain, Structure, numbered, structure_key
+from scanbridge.data.label_files import own_names
 from scanbridge.data.label_maps import values_in
 from scanbridge.data.renaming import renamed
 from scanbridge.errors import UserError, suggestion
-from scanbridge.io.segments import segment_names
 
 MOST_STRUCTURES = 255  # class indices are stored and served as uint8
 
@@ -30,13 +30,15 @@ def require_known_renames(domains: Sequence[Domain]) -> None:
 
 def _named_by_labels(domain: Domain) -> tuple[Structure, ...]:
     found: dict[str, Structure] = {}
-    names = {case.label: segment_names(case.label) for case in domain.cases if case.label}
+    names = {case.label: own_names(case.label) for case in domain.cases if case.label}
+    any_named = any(names.values())
     for label, own in names.items():
-        if not own and any(names.values()):
+        if not own and any_named:
             raise UserError(f"{label}: does not name its values, as other labels do. Name them in a dataset.json.")
         for value, name in own.items():
-            taken = {structure.values[0] for structure in found.values()}
-            found.setdefault(structure_key(name), Structure(name, (max(taken) + 1 if value in taken else value,)))
+            if (key := structure_key(name)) not in found:
+                taken = {structure.values[0] for structure in found.values()}
+                found[key] = Structure(name, (max(taken) + 1 if value in taken else value,))
     return tuple(sorted(found.values(), key=lambda structure: structure.values))
 
 

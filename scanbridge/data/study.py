@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.found_labels import require_no_doubt
 from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
 from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import (
@@ -87,6 +88,7 @@ class Study:
     @cached_property
     def sources(self) -> list[Domain]:
         for domain in self.given_sources if self.labelled else ():
+            require_no_doubt(domain)
             unlabelled = [case for case in domain.part("train") if not case.label]
             if len(unlabelled) == len(domain.part("train")):
                 raise UserError(self.no_labels(domain))
@@ -96,7 +98,7 @@ class Study:
 
     @staticmethod
     def no_labels(domain: Domain) -> str:
-        return f"{domain.folder}: has no labelled training case. Put labels in labels/ or labelsTr/."
+        return f"{domain.folder}: has no labelled training case. Name each label after its scan, or give a list."
 
     @cached_property
     def targets(self) -> list[Domain]:
@@ -158,8 +160,8 @@ class Study:
         """Each domain's cases by use: `train`, `validation` and `test`."""
         result = {}
         for domain in self.domains:
-            train = self.training_cases(domain)
-            validation = [case for case in domain.part("train") if case not in train]
+            train, set_aside = self.training_cases(domain), self.set_aside(domain)
+            validation = [case for case in domain.part("train") if case.name in set_aside]
             result[domain.name] = {"train": train, "validation": validation, "test": domain.part("test")}
         return result
 

@@ -5,23 +5,32 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from scanbridge.data.case_lists import LIST_LAYOUT
 from scanbridge.data.check import Findings, Seen
 from scanbridge.data.dataset import Domain
+from scanbridge.data.label_files import files_in
+from scanbridge.data.left_out import skipped_files, some_paths
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.errors import UserError
 from scanbridge.wording import by_channel, times
 
+SHOWN = 3  # pairs
+MOST_SKIPPED = 10  # files that are named for each reason
 
-def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
+
+def summarise_domain(domain: Domain, findings: Findings, among: Sequence[Domain]) -> list[str]:
+    """`among` are all the domains that were given, since several may share a folder."""
     seen = [findings.seen[case] for case in domain.cases if case in findings.seen]
     parts = {part: domain.part(part) for part in ("train", "test")}
     counts = [f"{len(cases)} {part} ({sum(bool(c.label) for c in cases)} labelled)" for part, cases in parts.items()]
     facts = [f"Layout       {domain.layout}, in {domain.folder}", f"Cases        {', '.join(counts)}"]
+    facts += [*_titled("Pairs", _pairs(domain)), *_titled("Skipped", _skipped(domain, among))]
     facts.append(f"Patients     {describe_patients(domain)}")
     if not seen:
         return facts
@@ -41,6 +50,29 @@ def summarise_domain(domain: Domain, findings: Findings) -> list[str]:
     with suppress(UserError):
         labels = [(structure.values[0], structure.name) for structure in table_of(domain)] or labels
     return facts + [f"Label {value:<7}{name}, in {found[value]} cases" for value, name in labels]
+
+
+def _titled(title: str, lines: Sequence[str]) -> list[str]:
+    return [f"{title * (not index):<13}{line}" for index, line in enumerate(lines)]
+
+
+def _pairs(domain: Domain) -> list[str]:
+    """The first few, with the last."""
+
+    def shown(files: Sequence[Path]) -> str:
+        inside = all(file.is_relative_to(domain.folder) for file in files)
+        return some_paths(files, domain.folder, 4) if inside else ", ".join(map(str, files))
+
+    cases = [case for case in domain.cases if case.label]
+    picked = cases if len(cases) <= SHOWN else [*cases[: SHOWN - 1], cases[-1]]
+    lines = [f"{case.name}: {shown(case.images)} with {shown(files_in(case.label))}" for case in picked]
+    return lines + [f"and {len(cases) - SHOWN} more. --list FILE.csv writes them all."] * (len(cases) > SHOWN)
+
+
+def _skipped(domain: Domain, among: Sequence[Domain]) -> list[str]:
+    """A list uses just what it names."""
+    skipped = {} if domain.layout.startswith(LIST_LAYOUT) else skipped_files(domain, among)
+    return [f"{some_paths(files, domain.folder, MOST_SKIPPED)}. {cause}" for cause, files in skipped.items()]
 
 
 def _intensities(scan: Seen) -> str:

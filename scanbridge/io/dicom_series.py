@@ -74,6 +74,13 @@ def is_one_series(folder: Path) -> bool:
     return is_scan(folder) and not _studies_below(folder)
 
 
+def holds_volume(folder: Path) -> bool:
+    """Whether a folder's own files make a volume. Damaged ones may, and are named when they are read."""
+    with suppress(UserError):
+        return any(map(_is_volume, _by_series(dicom_files(folder, depth=0)).values()))
+    return True
+
+
 def loose_series(folder: Path) -> list[Path]:
     """A file of each series that lies in a folder of cases itself, other than what only accompanies those cases."""
     files = [file for file in one_file_a_series(dicom_files(folder, depth=0)) if not _accompanies(file, set())]

@@ -10,6 +10,7 @@ import numpy as np
 
 from scanbridge import __version__
 from scanbridge.data.dataset import Case, Domain, Structure
+from scanbridge.data.label_files import Label
 from scanbridge.data.label_maps import LabelMap
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.layouts import find_domains
@@ -90,7 +91,7 @@ def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) 
     """One slice of a case: bare in each channel, with each model's mask, and with its labels."""
     image = case.read(plan.channel_choice)
 
-    def classes(path: Path, table: tuple[Structure, ...]) -> np.ndarray:
+    def classes(path: Label, table: tuple[Structure, ...]) -> np.ndarray:
         return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).volume
 
     masks = {

@@ -16,6 +16,7 @@ from monai.transforms import Compose, Transform
 
 from scanbridge import __version__
 from scanbridge.data.items import Item, images_of
+from scanbridge.data.label_files import label_digest
 from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
@@ -123,7 +124,7 @@ class VolumeCache(Dataset):
         item = self.data[index]
         files = [
             content_digest(*images_of(item)),
-            *([content_digest(Path(item["label"]))] if item.get("label") else []),
+            *([label_digest(item["label"])] if item.get("label") else []),
         ]
         labelling = item["labelling"].as_json() if "labelling" in item else None
         return [files, item.get("domain"), labelling, *item.get("channel_names", ())]

@@ -9,8 +9,9 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
+from scanbridge.data.label_files import read_label_files
 from scanbridge.io.channels import ONE_CHANNEL
-from scanbridge.io.reading import read_image, read_label
+from scanbridge.io.reading import read_image
 from scanbridge.io.scan import IN_MEMORY, Scan
 from scanbridge.planning.plan import Plan
 
@@ -37,8 +38,8 @@ class LoadScand(Transform):
         sources = [each if isinstance(each, Scan) else Path(each) for each in given]
         image = read_image(sources, d.get("channel_names", ()), self.choice)
         if self.with_label and d.get("label"):
-            path = Path(d["label"])
-            label = d["labelling"].read(path, image) if "labelling" in d else read_label(path, image)
+            path = Path(d["label"]) if isinstance(d["label"], str) else d["label"]
+            label = d["labelling"].read(path, image) if "labelling" in d else read_label_files(path, image)
             d["label"] = _as_tensor(Scan(label.voxels.astype(np.uint8), image.affine), path)
         d["image"] = _as_tensor(image, IN_MEMORY if isinstance(given[0], Scan) else given[0])
         return d | {"scan": image} if self.keep else d

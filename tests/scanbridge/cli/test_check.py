@@ -58,11 +58,11 @@ def test_check_and_training_report_every_problem_at_once(faulty, tmp_path, capsy
 def test_a_flood_of_one_problem_hides_no_other(tmp_path, capsys):
     folder = blob_folder(tmp_path / "data", cases=60, shape=(4, 4, 4))
     for number in range(1, 60):
-        (folder / f"labels/case{number}.nii.gz").unlink()
+        (folder / f"images/case{number}.nii.gz").unlink()
     save(folder / "images/twin.nii", voxels(folder / "images/case0.nii.gz"))
     message = failure(capsys, "check", folder)
     assert "is the same scan as" in message
-    assert "and 20 more like these" in message
+    assert "and 19 more like these" in message
 
 
 def test_what_only_looks_wrong_is_a_warning(tmp_path, capsys):
