@@ -154,10 +154,10 @@ def _file_column(title: str, files: Sequence[Path], path: Path) -> tuple[str | N
     # `image quality` is a remark, while `image t2` names files.
     if match and (not name or any(suffix_of(file) or os.path.exists(file) for file in files)):
         return "image" if match["kind"].lower() == "image" else "label", name
-    if files and suffix_of(files[0]) and os.path.exists(files[0]):
-        if holds_mask(files[0]) is False:
-            return "image", name
-        warn_once(f"{path}: its column {title!r} is not used. To use it, call it `label`, or `label {title}`.")
+    if files and suffix_of(files[0]) and holds_mask(files[0]) is False:
+        return "image", name
+    if title and files:  # it may be a misspelt `patient`
+        warn_once(f"{path}: its column {title!r} is not used. Those that count are image, label, patient and split.")
     return None, name
 
 

@@ -73,7 +73,9 @@ def _add_scans(files: Sequence[Path], series: dict[Path, Path], root: Path, foun
     for kind in _grouped(files, lambda file: _kind(file, root)):
         if kind[0].parent != root and len(kind) < len(files) and all(map(is_time_series, _sample(kind))):
             found.left_out |= {file: IS_TIME_SERIES for file in kind if _has_one_volume_beside(file)}
-    found.scans = dict(sorted(({file: file for file in files if file not in found.left_out} | series).items()))
+    scans = {file: file for file in files if file not in found.left_out} | series
+    # Loose DICOM files go last, as they do in `images`.
+    found.scans = {scan: scans[scan] for scan in sorted(scans, key=lambda s: (s in series and s.is_file(), scans[s]))}
 
 
 def _has_one_volume_beside(file: Path) -> bool:
@@ -105,9 +107,15 @@ def sort_files(files: Sequence[Path], root: Path, elsewhere: Collection[Path] = 
     is_mask |= _by_content([file for file in files if file not in named and file not in is_mask], root, otherwise=False)
     scans = [*elsewhere, *(file for file in is_mask if not is_mask[file])]
     starts = {words[:end] for words in (own_words(stem_of(scan)) for scan in scans) for end in range(len(words) + 1)}
+    places = {own_words(step) for scan in scans if scan != root for step in steps_to(scan, root)} - {()}
+
+    def is_of_a_scan(file: Path) -> bool:
+        *folders, stem = map(own_words, steps_to(file, root))
+        return stem in starts or not places.isdisjoint(folders)
+
     unsure = []
     for kind in _grouped((file for file in files if file in named), lambda file: _kind(file, root)):
-        if any(own_words(stem_of(file)) in starts for file in kind):
+        if any(map(is_of_a_scan, kind)):
             is_mask |= dict.fromkeys(kind, True)
         else:
             unsure += kind
@@ -126,12 +134,15 @@ def _by_content(files: Sequence[Path], root: Path, otherwise: bool) -> dict[Path
         each = {file: holds_mask(file) for file in kind}
         votes = Counter(each.values())
         seen |= dict.fromkeys(kind, True) if votes[True] >= max(1, 2 * votes[False]) else each
-    # A blank or damaged file goes with those whose names end or begin alike, or else with those of its folder.
-    for key in (_last_word, _first_word, lambda file: file.parent) if None in seen.values() else ():
+    # A blank or damaged file goes with the largest group that agrees: by its first word, its last, or its folder.
+    votes_of: dict[Path, tuple[int, bool]] = {}
+    for key in (_first_word, _last_word, lambda file: file.parent) if None in seen.values() else ():
         for fellows in _grouped(files, key):
-            if len(verdicts := {seen[file] for file in fellows} - {None}) == 1:
-                seen |= dict.fromkeys(fellows, verdicts.pop())
-    return {file: otherwise if (verdict := seen[file]) is None else verdict for file in files}
+            verdicts = [verdict for file in fellows if (verdict := seen[file]) is not None]
+            for file in fellows if len(verdicts) > 1 and len(set(verdicts)) == 1 else ():
+                votes_of[file] = max(votes_of.get(file, (0, False)), (len(verdicts), verdicts[0]))
+    fallback = {file: verdict for file, (_, verdict) in votes_of.items()}
+    return {file: fallback.get(file, otherwise) if verdict is None else verdict for file, verdict in seen.items()}
 
 
 def _declared_images(files: Sequence[Path]) -> Iterator[Path]:

@@ -100,6 +100,10 @@ def input_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
     for (folder, is_labelled), cases in loose.items():
         domain = Domain("", folder, LOOSE_FILES, tuple(cases), RETOUCH_STRUCTURES if is_labelled else ())
         domains.append(_with_whole_cases(domain, most_files))
+    for domain in domains:
+        warn_of_left_out(
+            domain.folder, ((label, "It seems to be a mask, of no scan.") for label in domain.stray_labels)
+        )
     return _named_after_folders(domains)
 
 
