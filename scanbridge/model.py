@@ -70,6 +70,20 @@ class Model:
         volumes = volumes_of(channels, self.plan)
         return Segmentation(mask, self.labels, item["domain"], item["confidence"], item["unfamiliar"], volumes)
 
+    def segment_files(
+        self,
+        inputs: PathLike | Sequence[PathLike],
+        out: PathLike,
+        domain: str | None = None,
+        format: str | None = None,
+        uncertainty: bool = False,
+    ) -> None:
+        """As `scanbridge segment`. The formats `dicom-seg` and `rtstruct` carry the patient's identity."""
+        if self.plan.is_translator:
+            raise UserError("This model is a translator. Call translate.")
+        values = {"domain": domain, "format": format, "uncertainty": uncertainty}
+        self.run(["inference"], None, dataset_dir=inputs, output_dir=out, **values)
+
     def translate(self, image: Any, to: str | None = None, domain: str | None = None, affine: Any = None) -> Any:
         """One scan in the look of `to`, which may be left out where there is only one other."""
         if not self.plan.is_translator:

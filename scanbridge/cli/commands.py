@@ -102,7 +102,11 @@ def _apply(model: str, translator: bool | None, configs: Sequence[str], options:
 
 
 def segment(options: Namespace) -> None:
-    _apply(options.model, False, ["inference"], options, dataset_dir=options.inputs, uncertainty=options.uncertainty)
+    values = {"dataset_dir": options.inputs, "uncertainty": options.uncertainty, "format": options.format}
+    _apply(options.model, False, ["inference"], options, **values)
+    if options.format:
+        identity = " They carry the patients' names and IDs." * (options.format != "separate")
+        print(f"The masks as {options.format} are in {options.out / options.format}.{identity}")
     print(f"Cases to review first, and volumes: {options.out / 'review.csv'}")
 
 

@@ -132,6 +132,11 @@ def build_parser() -> Parser:
 
     segment = command("segment", "write a mask for each scan, with a preview, volumes and a confidence")
     segment.add_argument("--uncertainty", action="store_true", help="also write a map of where each mask is unsure")
+    segment.add_argument(
+        "--format",
+        choices=("dicom-seg", "rtstruct", "separate"),
+        help="also write each mask as a DICOM object, which carries the patient's identity, or one file per structure",
+    )
     translate = command("translate", "write scans in other domains' looks, with their labels")
     _add_list(translate, "--to", "NAME", "the domains to translate to (default: all others)")
     for each in (segment, translate):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from scanbridge.data.label_table import TABLE, read_label_table, write_label_tab
 from scanbridge.errors import UserError
 from scanbridge.files import atomic_files, check_format, digest, read_json, write_csv, write_json
 from scanbridge.io.formats import content_digest, stem_of, suffix_of, visible_entries
+from scanbridge.io.mask_formats import MASK_FORMATS, cases_in_formats, format_paths, require_format, write_format
 from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
@@ -23,10 +24,15 @@ Row = dict[str, Any]
 
 
 class MaskFolder:
-    """Several commands may write here at once, and any may be killed. No mask is ever without its row and its table."""
+    """Several commands may write here at once, and any may be killed. No mask is ever without its row and its table.
 
-    def __init__(self, path: Path, structures: Sequence[Structure]) -> None:
-        self.path, self.structures = path, structures
+    Args:
+        format: one of `MASK_FORMATS`, in which each mask is written as well.
+    """
+
+    def __init__(self, path: Path, structures: Sequence[Structure], format: str | None = None) -> None:
+        self.path, self.structures, self.format = path, structures, format
+        self.names = {structure.values[0]: structure.name for structure in structures}
 
     def preview_path(self, case: str) -> Path:
         return self.path / "previews" / f"{case}.png"
@@ -36,6 +42,8 @@ class MaskFolder:
 
     def prepare(self, images: Mapping[str, Sequence[Path]]) -> None:
         """Refuse now what `add` would refuse for these cases' files, and drop the rows of masks that were deleted."""
+        if self.format:
+            require_format(self.format, [files[0] for files in images.values()])
         with in_turn(self.path):
             rows = self._checked_rows(images)
             if (self.path / REVIEW).is_file():
@@ -47,32 +55,45 @@ class MaskFolder:
         case = row["case"]
         path = output_path(self.path, case, image)
         with in_turn(self.path):
-            rows = self._checked_rows({case: (image, *more)}) | {case: row | {"scan": _identity(image, *more)}}
+            rows, identity = self._checked_rows({case: (image, *more)}), _identity(image, *more)
+            is_same_scan = rows.get(case, {}).get("scan") == identity
+            rows[case] = row | {"scan": identity}
             with self._replacing(path.name) as scratch:
                 write_like(mask, image, scratch / path.name)
                 write_label_table(scratch, self.structures)
                 self._write_list(scratch, rows)
+                outdated = [self.preview_path(case), self.uncertainty_path(case, image), path]
+                # Asking for a second format keeps the first, as long as both show the same mask.
+                if not (is_same_scan and path.exists() and content_digest(path) == content_digest(scratch / path.name)):
+                    outdated = self._format_paths(MASK_FORMATS, case, image) + outdated
                 # The old mask goes before the new row comes, so that no moment pairs the two.
-                for outdated in (self.preview_path(case), self.uncertainty_path(case, image), path):
-                    remove_outdated(self.path, outdated)
+                for file in outdated:
+                    remove_outdated(self.path, file)
+            if self.format:
+                with self._replacing(self.format) as scratch:
+                    write_format(scratch, self.format, case, self.names, image, mask)
         return path
+
+    def _format_paths(self, formats: Iterable[str | None], case: str, image: Path) -> list[Path]:
+        return [path for each in formats if each for path in format_paths(self.path, each, case, self.names, image)]
 
     @contextmanager
     def _replacing(self, last: str) -> Iterator[Path]:
         with atomic_files(self.path, last) as scratch:
             yield scratch
-            record(self.path, list(scratch.iterdir()))
+            record(self.path, [file for file in scratch.rglob("*") if file.is_file()])
 
     def _checked_rows(self, images: Mapping[str, Sequence[Path]]) -> dict[str, Row]:
         """The rows of the masks that are there, once it is clear that these cases' masks may join them."""
         masks = [output_path(self.path, case, files[0]) for case, files in images.items()]
+        masks += [path for case, files in images.items() for path in self._format_paths([self.format], case, files[0])]
         lists = [self.path / name for name in (TABLE, REVIEW, REVIEW_TABLE)]
         require_writable(self.path, masks + lists, [file for files in images.values() for file in files])
         table, present = read_label_table(self.path), _masks_in(self.path)
         if present and table and set(table) != set(self.structures):
             raise UserError(
                 f"{self.path}: holds another model's masks, whose values mean other structures. "
-                "Choose another --out, or delete those masks."
+                "Choose another --out, or delete those masks in all their formats."
             )
         rows = {row["case"]: row for row in read_review(self.path)}
         for case, files in images.items():
@@ -93,7 +114,8 @@ class MaskFolder:
 
 
 def _masks_in(folder: Path) -> dict[str, Path]:
-    return {stem_of(file): file for file in visible_entries(folder) if suffix_of(file)}
+    """By case. A mask is still there if only one of its further formats has been kept."""
+    return cases_in_formats(folder) | {stem_of(file): file for file in visible_entries(folder) if suffix_of(file)}
 
 
 def _identity(scan: Path, *more: Path) -> list[str]:

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 class PrepareMaskFolder:
     """Before any work, refuse to overwrite what is not an earlier result, or to mix masks whose values differ."""
 
-    def __init__(self, items: Sequence[Item], output_dir: PathLike, plan: Plan) -> None:
-        self.items, self.folder = items, MaskFolder(Path(output_dir), plan.structures)
+    def __init__(self, items: Sequence[Item], output_dir: PathLike, plan: Plan, format: str | None = None) -> None:
+        self.items, self.folder = items, MaskFolder(Path(output_dir), plan.structures, format)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self)

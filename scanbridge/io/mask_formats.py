@@ -13,7 +13,7 @@ from scanbridge.errors import UserError, suggestion
 from scanbridge.extras import require_extra
 from scanbridge.files import file_name
 from scanbridge.io.dicom_results import source_of, write_rtstruct, write_seg
-from scanbridge.io.formats import is_picture
+from scanbridge.io.formats import is_picture, stem_of, suffix_of, visible_entries
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 
@@ -39,6 +39,13 @@ def format_paths(folder: Path, format: str, case: str, names: Mapping[int, str],
     counts = Counter(stem.casefold() for stem in stems.values())
     unique = (stem if counts[stem.casefold()] == 1 else f"{stem}_{value}" for value, stem in stems.items())
     return [output_path(folder / format / case, stem, image) for stem in unique]
+
+
+def cases_in_formats(folder: Path) -> dict[str, Path]:
+    """The file or folder of each case that has one below `folder`."""
+    subfolders = filter(Path.is_dir, (folder / format for format in MASK_FORMATS))
+    entries = (entry for subfolder in subfolders for entry in visible_entries(subfolder))
+    return {stem_of(entry): entry for entry in entries if entry.is_file() or any(map(suffix_of, entry.glob("*")))}
 
 
 def write_format(folder: Path, format: str, case: str, names: Mapping[int, str], image: Path, mask: Scan) -> None:

@@ -24,11 +24,15 @@ class SaveMaskd(SaveImaged):
 
     Args:
         bundle_root: the model, which the folder's review list names for each mask.
+        format: `dicom-seg`, `rtstruct` or `separate`, in which each mask is written as well.
     """
 
-    def __init__(self, plan: Plan, output_dir: PathLike, bundle_root: PathLike | None = None) -> None:
+    def __init__(
+        self, plan: Plan, output_dir: PathLike, bundle_root: PathLike | None = None, format: str | None = None
+    ) -> None:
         super().__init__(keys="pred")
-        self.plan, self.folder, self.bundle_root = plan, MaskFolder(Path(output_dir), plan.structures), bundle_root
+        self.plan, self.bundle_root = plan, bundle_root
+        self.folder = MaskFolder(Path(output_dir), plan.structures, format)
 
     @cached_property
     def model(self) -> str | None:

@@ -1,15 +1,16 @@
 import logging
 
+import monai.bundle
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from helpers import blob_case, blob_folder, read, run, vendor, voxels
+from helpers import blob_case, blob_folder, read, run, save_dicom, vendor, voxels
 from monai.transforms import LoadImage
 from PIL import Image
 
 import scanbridge
-from scanbridge.io.reading import read_scan
+from scanbridge.io.reading import read_image, read_label, read_scan
 
 
 def test_any_kind_of_image_gives_the_commands_mask_as_that_kind(heart, adapted):
@@ -31,6 +32,20 @@ def test_any_kind_of_image_gives_the_commands_mask_as_that_kind(heart, adapted):
         model.segment(image.get_fdata())
     with pytest.raises(scanbridge.UserError, match="is a segmenter"):
         model.translate(image)
+
+
+def test_python_and_monai_write_further_formats(heart, adapted, tmp_path):
+    model, image = scanbridge.load(adapted), nib.load(heart / "mr_train/mr_train_1001_image.nii.gz")
+    uids = {"StudyInstanceUID": "1.2", "FrameOfReferenceUID": "1.3"}
+    series, out = save_dicom(tmp_path / "p1", image.get_fdata(), image.affine, Modality="MR", **uids), tmp_path / "out"
+    model.segment_files(series, out, format="rtstruct")
+    config = str(model.folder / "configs/inference.json")
+    monai.bundle.run(config_file=config, dataset_dir=str(series), output_dir=str(out), format="dicom-seg")
+    mask = voxels(out / "p1.nii.gz")
+    assert mask.any()
+    for format in ("rtstruct", "dicom-seg"):
+        written = read_label(out / format / "p1.dcm", read_image(series)).volume
+        np.testing.assert_array_equal(model.plan.label_values[written], mask)
 
 
 def test_translating_in_memory_matches_the_command(retina, translator, tmp_path):

@@ -3,9 +3,13 @@ import csv
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import failure, read, run, voxels
+from helpers import failure, read, run, save_dicom, voxels
 from PIL import Image
 from scipy import ndimage
+
+from scanbridge.data.label_maps import LabelMap
+from scanbridge.data.label_table import read_label_table
+from scanbridge.io.reading import read_image
 
 
 def scan(heart, number):
@@ -58,3 +62,16 @@ def test_an_uncertainty_map_does_not_outlive_its_mask(heart, adapted, tmp_path):
     run("segment", adapted, scan(heart, 1001), scan(heart, 1002), "--uncertainty", "--out", tmp_path)
     run("segment", adapted, scan(heart, 1001), "--out", tmp_path)
     assert [file.name for file in (tmp_path / "uncertainty").iterdir()] == ["mr_train_1002.nii.gz"]
+
+
+def test_a_series_gets_its_mask_as_a_seg_and_no_other_scan_does(heart, adapted, tmp_path, capsys):
+    image, out = nib.load(scan(heart, 1001)), tmp_path / "out"
+    uids = {"StudyInstanceUID": "1.2", "FrameOfReferenceUID": "1.3"}
+    series = save_dicom(tmp_path / "p1", image.get_fdata(), image.affine, Modality="MR", **uids)
+    options = ("--format", "dicom-seg", "--out", out)
+    assert "is no DICOM series" in failure(capsys, "segment", adapted, series, scan(heart, 1002), *options)
+    assert not out.exists()
+    run("segment", adapted, series, *options)
+    seg = LabelMap.read(out / "dicom-seg/p1.dcm", read_label_table(out), read_image(series))
+    assert seg.scan.voxels.any()
+    np.testing.assert_array_equal(seg.as_values(read_label_table(out)).volume, voxels(out / "p1.nii.gz"))

@@ -203,6 +203,7 @@ def test_an_empty_mask_is_written_and_read(tmp_path, write):
     assert not read_label(tmp_path / "out", read_image(folder)).voxels.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [write_seg, write_rtstruct])
 def test_a_real_enhanced_series_gets_its_mask_back(real_data, tmp_path, write):
     folder = real_data / "formats/dicom/mr_philips_enhanced_multiframe"
