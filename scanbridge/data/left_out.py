@@ -16,7 +16,7 @@ from scanbridge.io.outputs import LEDGER
 
 UNREAD_FORMATS = (
     *(".img", ".img.gz", ".mgz", ".mgh", ".mnc", ".par", ".vtk", ".gipl", ".npy", ".npz", ".h5", ".hdf5", ".mat"),
-    *(".e2e", ".fda", ".fds", ".vol", ".gif", ".webp", ".jp2", ".ppm", ".pgm", ".dcm.gz", ".bz2", ".zip", ".tar.gz"),
+    *(".e2e", ".fda", ".fds", ".vol", ".webp", ".jp2", ".ppm", ".pgm", ".dcm.gz", ".bz2", ".zip", ".tar.gz"),
 )
 MOST_SEARCHED = 500  # entries of a subfolder
 DEEPEST = 8  # levels of folders that are searched

@@ -18,7 +18,7 @@ ITK_VOLUMES = (SEGMENTS, ".nrrd", ".nhdr", ".mha", ".mhd")
 DETACHED = (".mhd", ".nhdr")  # headers, whose voxels lie in another file
 JPEG = (".jpg", ".jpeg")
 TIFF = (".tif", ".tiff")
-PICTURES = (".png", *TIFF, ".bmp", *JPEG)
+PICTURES = (".png", *TIFF, ".bmp", ".gif", *JPEG)
 SUFFIXES = NIFTI + ITK_VOLUMES + PICTURES
 DEEPEST_SERIES = 3  # folders below a case's own
 

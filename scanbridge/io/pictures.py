@@ -1,4 +1,4 @@
-"""PNG, TIFF, BMP and JPEG as one slice in grey or colour, turned as viewers show it."""
+"""PNG, TIFF, BMP, GIF and JPEG as one slice in grey or colour, turned as viewers show it."""
 
 from __future__ import annotations
 
@@ -45,10 +45,10 @@ def read_picture(path: Path, content: Content) -> Scan:
         bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, content.is_label)
     colours, alpha = (bands[..., :-1], bands[..., -1]) if bands.shape[2] in (2, 4) else (bands, None)
     if content.is_label:
-        if file.mode == "P":
+        if _is_indexed(file):
             _require_shared_palette(path)
         is_lossy = file.format in ("JPEG", "MPO") or "jpeg" in str(file.info.get("compression"))
-        values = colours[..., 0] if file.mode == "P" else mask_values(_drawing(colours, alpha), is_lossy, path)
+        values = colours[..., 0] if _is_indexed(file) else mask_values(_drawing(colours, alpha), is_lossy, path)
         return Scan.of_volume(np.array(values).T[..., None], np.eye(4), is_picture=True)
     return from_pixels(colours)
 
@@ -68,12 +68,17 @@ def write_picture(scan: Scan, like: Path, path: Path, fields: Mapping[str, str])
     Image.fromarray(np.ascontiguousarray(scan.volume[..., 0].T)).save(path)
 
 
+def _is_indexed(file: Image.Image) -> bool:
+    """Whether it has a palette by choice. Every GIF has one, in whatever order its writer likes."""
+    return file.mode == "P" and file.format != "GIF"
+
+
 def _bands(file: Image.Image, is_label: bool) -> np.ndarray:
     """Indexed row, column, band: grey or RGB, and then any alpha."""
-    picture = ImageOps.exif_transpose(file)
+    picture, keeps_indices = ImageOps.exif_transpose(file), is_label and _is_indexed(file)
     assert picture is not None
     # A label's palette indices are its values, while an image's stand for colours.
-    if len(picture.getbands()) > 1 or picture.mode == "1" or (picture.mode == "P" and not is_label):
+    if len(picture.getbands()) > 1 or picture.mode == "1" or (picture.mode == "P" and not keeps_indices):
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     return np.atleast_3d(np.asarray(picture))
 
@@ -135,7 +140,7 @@ def _first_palettes(folder: Path, time: int) -> dict[Path, dict[int, list[int]]]
 def _palette(path: Path) -> dict[int, list[int]]:
     """The colours that a mask with a palette uses, by index. Nothing for any other file."""
     with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError), Image.open(path) as file:
-        if file.mode == "P" and math.prod(file.size) <= MOST_PIXELS:
+        if _is_indexed(file) and math.prod(file.size) <= MOST_PIXELS:
             used, bands = np.flatnonzero(file.histogram()).tolist(), file.getpalette() or []
             return {index: bands[3 * index : 3 * index + 3] for index in used} if len(used) <= MOST_COLOURS else {}
     return {}

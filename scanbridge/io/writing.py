@@ -12,9 +12,9 @@ from scanbridge.io.scan import Scan
 
 
 def output_path(folder: Path, case: str, like: Path) -> Path:
-    """Where the result for the input `like` goes. A DICOM series gives NIfTI, and a lossy JPEG gives PNG."""
+    """Where the result for the input `like` goes. A DICOM series gives NIfTI, and a JPEG or a GIF gives PNG."""
     suffix = ".nii.gz" if is_dicom(like) else suffix_of(like)
-    return folder / (case + (".png" if suffix in JPEG else suffix))
+    return folder / (case + (".png" if suffix in (*JPEG, ".gif") else suffix))
 
 
 def write_like(scan: Scan, like: Path, path: Path, fields: Mapping[str, str] | None = None) -> None:

@@ -124,3 +124,9 @@ def test_real_vessels_survive_jpeg(real_data, tmp_path, colour, least):
     found = values(tmp_path / "a.jpg")
     assert np.unique(found).tolist() == [0, colour_value(colour)]
     assert 2 * (truth & (found > 0)).sum() / (truth.sum() + np.count_nonzero(found)) > least
+
+
+def test_a_gif_is_read_by_its_colours_and_not_by_its_palettes_order(tmp_path):
+    for name, values in (("a.gif", [[0, 1, 6]]), ("b.gif", [[0, 6, 6]])):
+        Image.fromarray(np.array(values, np.uint8)).save(tmp_path / name, optimize=True)
+        assert read_label(tmp_path / name).volume[..., 0].T.tolist() == values
