@@ -144,6 +144,10 @@ def _table_rows(path: Path) -> list[Row]:
         kind, name = _file_column(title, list(files.values()), path)
         for place, file in files.items() if kind else ():
             (rows[place].images if kind == "image" else rows[place].labels).append((name, file))
+    # `check --list` offers rival masks as `label` and `label 2`. Whichever the user keeps is no structure called 2.
+    names = {name for row in rows for name, _ in row.labels}
+    for row in rows if "" in names or len(names) == 1 else ():
+        row.labels = [("" if name.isdecimal() else name, file) for name, file in row.labels]
     return rows
 
 
@@ -200,7 +204,7 @@ def _is_header(line: Sequence[str]) -> bool:
 
 def _datalist_rows(path: Path) -> list[Row]:
     content, rows = read_json(path), []
-    sections = {key: entries for key, entries in content.items() if key in SPLIT_WORDS and isinstance(entries, list)}
+    sections = {key: content[key] for key in SPLIT_WORDS if isinstance(content.get(key), list)}
     if not sections:
         raise UserError(f'{path}: has no "training" list, as a MONAI datalist does. Give its folder, or a CSV list.')
     for key, entries in sections.items():

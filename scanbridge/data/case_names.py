@@ -47,13 +47,16 @@ def names_from(paths: Sequence[Words]) -> list[str]:
     if all(len(steps) == 1 for steps in paths):
         return [steps[0] for steps in paths]
     everywhere = set.intersection(*map(set, paths))
-    brief = [_name(steps, everywhere, keep_collections=False) for steps in paths]
+    # `001/img001` repeats its folder. `1/visit1` does so by chance, if there is a `2/visit1` too.
+    numbered = [steps for steps in paths if any(map(str.isdecimal, steps[:-1]))]
+    keep_numbers = any(without_repeats(steps, False) == without_repeats(steps, True) for steps in numbered)
+    brief = [_name(steps, everywhere, keep_numbers, keep_collections=False) for steps in paths]
     if len({name.casefold() for name in brief}) == len(brief):
         return brief
-    return [_name(steps, everywhere, keep_collections=True) for steps in paths]
+    return [_name(steps, everywhere, keep_numbers, keep_collections=True) for steps in paths]
 
 
-def _name(steps: Words, everywhere: set[str], keep_collections: bool) -> str:
+def _name(steps: Words, everywhere: set[str], keep_numbers: bool, keep_collections: bool) -> str:
     *folders, stem = steps
     if not keep_collections:
         folders = [folder for folder in folders if not _is_collection(folder)]
@@ -62,7 +65,7 @@ def _name(steps: Words, everywhere: set[str], keep_collections: bool) -> str:
         kept.append(stem)
     if kept == [stem] and folders and not own_words(SEQUENCE.sub("", stem)):  # the only case, as in `p1/ct`
         return next((folder for folder in reversed(folders) if own_words(folder)), stem)
-    return "_".join(without_repeats(kept)) or next(step for step in reversed(steps) if step)
+    return "_".join(without_repeats(kept, keep_numbers)) or next(step for step in reversed(steps) if step)
 
 
 def _is_collection(folder: str) -> bool:
@@ -70,12 +73,13 @@ def _is_collection(folder: str) -> bool:
     return not own_words(folder) or bool(split_named([folder]) or set(words_in(folder)) & (BATCH_WORDS | SCAN_WORDS))
 
 
-def without_repeats(steps: Sequence[str]) -> list[str]:
+def without_repeats(steps: Sequence[str], keep_numbers: bool) -> list[str]:
     """Without the folders that a later step names again, as in `sub-01/sub-01_T2w`."""
     return [
         step
         for at, step in enumerate(steps)
-        if all(find_run(words_in(step), words_in(later)) is None for later in steps[at + 1 :])
+        if (keep_numbers and step.isdecimal())
+        or all(find_run(words_in(step), words_in(later)) is None for later in steps[at + 1 :])
     ]
 
 

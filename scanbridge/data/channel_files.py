@@ -12,7 +12,7 @@ from scanbridge.errors import UserError
 from scanbridge.io.formats import some_names, stem_of
 
 CHANNEL_FILE = re.compile(r"(?P<case>.+)_(?P<number>\d{4})")
-IMAGE_FOLDERS = ("images", "imagesTr", "imagesTs")
+IMAGE_FOLDERS = ("images", "imagesTr", "imagesVa", "imagesVal", "imagesTs")
 LOOSE_FILES = "scan"  # the layout of files that were given one by one
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 
 from scanbridge.data.case_lists import LIST_LAYOUT
 from scanbridge.data.contents import is_mask
@@ -41,7 +42,7 @@ class Seen:
     Attributes:
         channels: their names, and `hounsfield` whether each is CT.
         voxels: its `voxel_digest`.
-        values: what its label holds, as the domain's table numbers it.
+        values: what its label holds, as the domain's table numbers it, each with its count of voxels.
     """
 
     size: ScanSize
@@ -49,7 +50,7 @@ class Seen:
     channels: tuple[str, ...]
     hounsfield: tuple[bool, ...]
     voxels: str
-    values: list[int] | None
+    values: Counter[int] | None
     is_like_mask: bool
 
 
@@ -159,9 +160,7 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
         findings.problems.append(str(error))
     try:
         if case.label and table is not None:
-            names = LabelMap.read(case.label, table, image).names
-            by_key = {structure_key(structure.name): structure.values[0] for structure in table}
-            values = [by_key.get(structure_key(name), value) for value, name in names.items()]
+            values = _voxel_counts(LabelMap.read(case.label, table, image), table)
     except UserError as error:
         findings.problems.append(str(error))
     if image is not None:
@@ -174,6 +173,15 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
         )
         findings.warnings += [f"{case.image}: {image.warning}"] * bool(image.warning)
     return findings
+
+
+def _voxel_counts(label: LabelMap, table: Sequence[Structure]) -> Counter[int]:
+    by_key = {structure_key(structure.name): structure.values[0] for structure in table}
+    stored = np.bincount(label.scan.voxels.ravel(order="K"))
+    counts: Counter[int] = Counter()
+    for value, name in label.names.items():
+        counts[by_key.get(structure_key(name), value)] += int(stored[value])
+    return counts
 
 
 def voxel_digest(image: Scan) -> str:

@@ -133,8 +133,9 @@ def _name_in(step: str, case: Case, matched: Words) -> str:
     words, name = tuple(plain(span[0]) for span in own), own_words(case.name)
     removed = [span for span in spans if plain(span[0]) in MASK_WORDS]
     # In the case's own folder its name may stand first. A bare number further on is the structure's, as in `1/rib_1`.
-    starts = [name[:end] for end in range(len(name), 0, -1) if name[:end] == words[:end] and not matched]
-    for run in (matched, *starts):
+    starts = [name[:end] for end in range(len(name), 0, -1) if name[:end] == words[:end]]
+    # In a folder of several cases only the end of the name was matched, as the 7 of `benign/benign (7)_mask`.
+    for run in (name, matched) if matched else starts:
         if run and (at := find_run(run, words)) is not None:
             removed += own[at : at + len(run)]
             removed += [span for span in spans if span.end() <= own[at].start() and span not in own]

@@ -51,7 +51,11 @@ class StructureFiles:
                 voxels = (first if file == self.files[0] else read_label(file, image or first)).voxels
                 drawn = voxels > 0
                 if np.any(voxels[drawn] != voxels.max()):
-                    raise UserError(f"{file}: holds several values, so it is not one structure's mask. {USE_A_LIST}")
+                    raise UserError(
+                        f"{file}: holds several values, so it is not one structure's mask. "
+                        + f"{USE_A_LIST} " * self.is_guess
+                        + "In the list, delete this file's column, or keep only that one and call it `label`."
+                    )
                 sizes.append(int(np.count_nonzero(drawn)))
                 yield drawn
 

@@ -263,6 +263,10 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[l
 def _decathlon(folder: Path) -> Domain:
     train, stray_train = _pair(_images_in(folder / "imagesTr"), _labels_in(folder / "labelsTr"), "train")
     test, stray_test = _pair(_images_in(folder / "imagesTs"), _labels_in(folder / "labelsTs"), "test")
+    for ending in ("Va", "Val"):
+        cases, stray = _pair(_images_in(folder / f"images{ending}"), _labels_in(folder / f"labels{ending}"), "train")
+        train += [case.in_split("validation") for case in cases]
+        stray_train += stray
     return _folder_domain(folder, "Decathlon", train + test, stray_train + stray_test)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.label_files import StructureFiles
+from scanbridge.data.label_files import Label, StructureFiles
+from scanbridge.data.path_words import SPLIT_WORDS, words_in
 from scanbridge.data.splits import with_named_test_part
 from scanbridge.errors import UserError
 from scanbridge.files import write_csv
@@ -31,14 +32,15 @@ def write_list(domains: Sequence[Domain], path: Path) -> None:
         for doubt in domain.doubts:
             for case in doubt.cases:
                 candidates.setdefault(case.name, []).extend(doubt.masks)
+        places = _places_by_kind(domain, candidates)
         for case in with_named_test_part(domain).cases:
-            files = _images(case) | _labels(case, candidates.get(case.name, []))
+            files = _images(case) | _labels(case, candidates.get(case.name, []), places)
             row = {"case": case.name} | {column: _path_from(folder, file) for column, file in files.items()}
             row |= {"patient": case.patient or "", "split": "test" if case.part == "test" else case.split or ""}
             rows.append(row | ({"domain": domain.name} if len(domains) > 1 else {}))
     used = dict.fromkeys(column for row in rows for column in row)
     images, labels = ([column for column in used if column.startswith(kind)] for kind in ("image", "label"))
-    write_csv(path, rows, ["case", *images, *(labels or ["label"]), *(c for c in LAST_COLUMNS if c in used)])
+    write_csv(path, rows, ["case", *images, *(sorted(labels) or ["label"]), *(c for c in LAST_COLUMNS if c in used)])
 
 
 def _images(case: Case) -> dict[str, Path]:
@@ -49,11 +51,26 @@ def _images(case: Case) -> dict[str, Path]:
     }
 
 
-def _labels(case: Case, candidates: Sequence[Path]) -> dict[str, Path]:
+def _kind(mask: Path, case: str) -> frozenset[str]:
+    """The words of a mask's path that say neither whose it is nor what it is used for."""
+    words = set(words_in(mask.as_posix())) - {*words_in(case), *SPLIT_WORDS}
+    return frozenset(word for word in words if not word.isdecimal())
+
+
+def _places_by_kind(domain: Domain, candidates: Mapping[str, Sequence[Path]]) -> dict[Label | None, int]:
+    """A case's only mask goes in the column of the rivals that are named like it, and is deleted along with those."""
+    places: dict[frozenset[str], int] = {}
+    for name, masks in candidates.items():
+        for at, mask in enumerate(masks):
+            places.setdefault(_kind(mask, name), at)
+    return {c.label: places.get(_kind(c.label, c.name), 0) for c in domain.cases if isinstance(c.label, Path)}
+
+
+def _labels(case: Case, candidates: Sequence[Path], places: Mapping[Label | None, int]) -> dict[str, Path]:
     if isinstance(case.label, StructureFiles):
         return {f"label {name}": file for name, file in zip(case.label.names, case.label.files, strict=True)}
     files = [case.label] if case.label else candidates
-    return {"label" + f" {at + 1}" * bool(at): file for at, file in enumerate(files)}
+    return {"label" + f" {at + 1}" * bool(at): file for at, file in enumerate(files, places.get(case.label, 0))}
 
 
 def _path_from(folder: Path, file: Path) -> str:

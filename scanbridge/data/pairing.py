@@ -105,7 +105,7 @@ def _readings(mask: Path, scopes: dict[Path, _Scope], root: Path) -> list[Match]
         if spans := _longest_spans(steps, scope):
             return [match for name, rest in spans for match in _matches(mask, name, rest, scope, root)]
         # A name such as `seg` in a folder of a few scans, or any name beside a lone scan that has none of its own.
-        is_plain = not steps or own_words(steps[-1]) in ((), own_words(folder.name))
+        is_plain = not steps or own_words(steps[-1]) in ((), ("ground",), own_words(folder.name))
         only = scope.cases[0] if len(scope.cases) == 1 else None
         is_alone = only and (only.image == root or not own_words(SEQUENCE.sub("", only.name)))
         if is_alone or (is_plain and len(scope.cases) <= (MOST_RIVALS if folder != root else 1)):
@@ -124,7 +124,7 @@ def _longest_spans(steps: Words, scope: _Scope) -> list[tuple[Words, Words]]:
 
     Only the longest count, so that `p1_2_seg` is not taken for a mask of `p1` when its own scan is missing.
     """
-    by_step = [own_words(step) for step in without_repeats(steps)]
+    by_step = [own_words(step) for step in without_repeats(steps, keep_numbers=True)]
     words = sum(by_step, ())
     shape = shape_of(words)
     for length in range(len(words), 0, -1):

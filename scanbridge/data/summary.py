@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,11 +45,20 @@ def summarise_domain(domain: Domain, findings: Findings, among: Sequence[Domain]
     channels = Counter(", ".join(scan.channels) if len(scan.channels) > 1 else "one" for scan in seen)
     if set(channels) != {"one"}:
         facts.append(f"Channels     {'; '.join(f'{names} ({count})' for names, count in channels.most_common())}")
-    found = Counter(number for scan in seen for number in set(scan.values or ()))
+    found = defaultdict(list)
+    for value, voxels in (pair for scan in seen if scan.values for pair in scan.values.items()):
+        found[value].append(voxels)
     labels = [(value, "no name") for value in sorted(found)]
     with suppress(UserError):
         labels = [(structure.values[0], structure.name) for structure in table_of(domain)] or labels
-    return facts + [f"Label {value:<7}{name}, in {found[value]} cases" for value, name in labels]
+    return facts + [f"Label {value:<7}{name}, {_extent(found[value])}" for value, name in labels]
+
+
+def _extent(voxels: Sequence[int]) -> str:
+    """`voxels` has a count for each case that holds the structure."""
+    cases = f"in {len(voxels)} case{'s' * (len(voxels) != 1)}"
+    span = " to ".join(f"{count:,}" for count in sorted({min(voxels), max(voxels)})) if voxels else ""
+    return f"{cases}, with {span} voxels" if span else cases
 
 
 def _titled(title: str, lines: Sequence[str]) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import nibabel as nib
 import numpy as np
@@ -98,3 +99,9 @@ def test_the_sheet_shows_a_wrong_header_and_not_a_different_axis_order(heart, tm
         sheets[name] = np.asarray(Image.open(tmp_path / f"{name}.png"), dtype=float)
     assert np.abs(sheets["original"] - sheets["turned"]).max() <= 1
     assert np.abs(sheets["original"] - sheets["flipped"]).max() > 100
+
+
+def test_check_counts_the_voxels_of_a_real_seg(real_data, tmp_path, capsys):
+    shutil.copytree(real_data / "formats/dicom_seg", tmp_path / "data", ignore=shutil.ignore_patterns("partial*"))
+    run("check", tmp_path / "data")
+    assert "Liver, in 1 case, with 107,098 voxels" in capsys.readouterr().out

@@ -44,7 +44,7 @@ def put(folder, kind, *names):
 
 
 def file(folder, name):
-    return folder / (name if name.endswith((".png", ".jpg", ".tif")) else f"{name}.nii.gz")
+    return folder / (name if name.endswith((".png", ".jpg", ".tif", ".gif")) else f"{name}.nii.gz")
 
 
 def pairs(folder):
@@ -76,10 +76,15 @@ LAYOUTS = {
     "numbered structures": ("images/{0}", "labels/{0}/rib_1|labels/{0}/rib_2", "{0}"),
     "structures beside": ("p{0}", "p{0}_liver|p{0}_spleen", "p{0}"),
     "a folder for each structure": ("scans/p{0}", "liver/p{0}|spleen/p{0}", "p{0}"),
-    "DRIVE": ("training/images/{0:02}_training.tif", "training/1st_manual/{0:02}_manual1.png", "{0:02}_training"),
+    "DRIVE": ("training/images/{0:02}_training.tif", "training/1st_manual/{0:02}_manual1.gif", "{0:02}_training"),
     "ISIC": ("Task1-2_Input/ISIC_{0:07}.jpg", "Task1_GroundTruth/ISIC_{0:07}_segmentation.png", "ISIC_{0:07}"),
     "Kvasir": ("images/cju{0}x0a{0}.jpg", "masks/cju{0}x0a{0}.jpg", "cju{0}x0a{0}"),
     "BUSI": ("benign/benign ({0}).png", "benign/benign ({0})_mask.png", "benign ({0})"),
+    "LGG": ("CS_{0}_1996/CS_{0}_1996_1.tif", "CS_{0}_1996/CS_{0}_1996_1_mask.tif", "CS_{0}_1996_1"),
+    "Montgomery": ("CXR/MCU_{0}_0.png", "Manual/leftMask/MCU_{0}_0.png|Manual/rightMask/MCU_{0}_0.png", "MCU_{0}_0"),
+    "SegTHOR": ("train/Patient_{0:02}/Patient_{0:02}", "train/Patient_{0:02}/GT", "Patient_{0:02}"),
+    "VerSe": ("rawdata/sub-v{0}/sub-v{0}_ct", "derivatives/sub-v{0}/sub-v{0}_seg-vert_msk", "sub-v{0}_ct"),
+    "a number that its folder repeats": ("scans/{0:03}/img{0:03}", "labels/{0:03}/seg{0:03}", "img{0:03}"),
     "sites": ("site{0}/scans/1", "site{0}/outlines/1", "site{0}"),
 }  # fmt: skip
 
@@ -185,6 +190,52 @@ def test_a_mask_goes_to_the_scan_that_shares_its_grid(tmp_path):
         put(put(tmp_path, "scan", f"{case}/t2"), "mask", f"{case}/seg")
         save(file(tmp_path, f"{case}/adc"), IMAGE, spacing=(2, 2, 2))
     assert [name for name, (_, label) in pairs(tmp_path).items() if label] == ["a_t2", "b_t2"]
+
+
+def test_a_cases_own_name_is_no_structure(tmp_path):
+    for name in (f"{kind}/{kind} ({number})" for kind in ("benign", "malignant") for number in (1, 2, 3)):
+        put(put(tmp_path, "scan", f"{name}.png"), "mask", f"{name}_mask.png")
+    assert table_of(find_domains(tmp_path)[0]) == ()
+    (domain,) = find_domains(put(tmp_path, "mask", "benign/benign (2)_mask_1.png", "benign/benign (3)_mask_1.png"))
+    assert [case.name for doubt in domain.doubts for case in doubt.cases] == ["benign (2)", "benign (3)"]
+
+
+@pytest.mark.parametrize("label", ["scans/{}/seg", "labels/{}"])
+def test_a_folders_number_stays_in_the_name_where_it_recurs_by_chance(tmp_path, label):
+    places = [f"{patient}/visit{visit}" for patient in (1, 2, 3) for visit in (1, 2)]
+    for place in places:
+        put(put(tmp_path, "scan", f"scans/{place}/ct"), "mask", label.format(place))
+    found = {name: labels for name, (_, labels) in pairs(tmp_path).items()}
+    assert found == {place.replace("/", "_"): (file(tmp_path, label.format(place)),) for place in places}
+
+
+def test_the_decathlons_layout_may_have_validation_folders(tmp_path):
+    put(put(tmp_path, "scan", "imagesTr/a", "imagesVa/b"), "mask", "labelsTr/a", "labelsVa/b")
+    (splits,) = Study(tmp_path).splits().values()
+    assert [(case.name, case.label) for case in splits["validation"]] == [("b", file(tmp_path, "labelsVa/b"))]
+
+
+@pytest.mark.parametrize("kept", [1, 2])
+def test_either_rival_may_be_kept_in_the_list(tmp_path, capsys, kept):
+    data, listed = tmp_path / "data", tmp_path / "cases.csv"
+    put(put(data, "scan", "p1"), "mask", "p1_rater1", "p1_rater2")
+    failure(capsys, "check", data, "--list", listed)
+    rows = [line.split(",") for line in listed.read_text().splitlines()]
+    listed.write_text("\n".join(",".join([*row[:2], row[1 + kept]]) for row in rows))
+    run("check", listed)
+    assert "no name, in 1 case, with 16 voxels" in capsys.readouterr().out
+    assert find_domains(listed)[0].cases[0].label == file(data, f"p1_rater{kept}")
+
+
+def test_a_lone_mask_is_listed_with_the_rivals_of_its_kind(tmp_path, capsys):
+    data = put(tmp_path / "data", "scan", "test/images/1", "train/images/2")
+    put(data, "mask", "test/mask/1", "train/manual/2", "train/mask/2")
+    failure(capsys, "check", data, "--list", tmp_path / "cases.csv")
+    assert [line.split(",")[2:4] for line in (tmp_path / "cases.csv").read_text().splitlines()] == [
+        ["label", "label 2"],
+        ["", "data/test/mask/1.nii.gz"],
+        ["data/train/manual/2.nii.gz", "data/train/mask/2.nii.gz"],
+    ]
 
 
 def test_a_missing_sequence_is_refused(tmp_path):
