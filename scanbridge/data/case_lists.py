@@ -26,6 +26,7 @@ LIST_SUFFIXES = (".csv", ".tsv", ".json")
 LIST_LAYOUT = "the list "  # followed by its file's name
 PLAIN_NAMES = {"cases", "data", "datalist", "dataset", "list"}  # such a list's domain is named after its folder
 FILE_COLUMN = re.compile(r"(?P<kind>image|label|mask|segmentation|seg)(?:s\b|(?![a-z]))[\s:_-]*(?P<name>.*)", re.I)
+LABEL_KEYS = ("label", "mask", "segmentation", "seg")  # in a datalist
 NO_NAMES = {"path", "paths", "file", "files", "filename", "file name"}  # `image_path` is plain `image`
 TEXT_COLUMNS = {"case": "case", "split": "split", "domain": "domain"} | dict.fromkeys(
     ("patient", "patientid", "subject", "subjectid"), "patient"
@@ -136,7 +137,7 @@ def _table_rows(path: Path) -> list[Row]:
     rows = [Row(f"{path}, line {number}") for number in lines]
     for at, title in enumerate(header):
         cells = [line[at] if at < len(line) else "" for line in lines.values()]
-        if column := TEXT_COLUMNS.get(re.sub(r"[\s_-]", "", title).lower()):
+        if column := _text_column(title):
             for row, cell in zip(rows, cells, strict=True):
                 row.text[column] = cell
             continue
@@ -149,6 +150,10 @@ def _table_rows(path: Path) -> list[Row]:
     for row in rows if "" in names or len(names) == 1 else ():
         row.labels = [("" if name.isdecimal() else name, file) for name, file in row.labels]
     return rows
+
+
+def _text_column(title: str) -> str | None:
+    return TEXT_COLUMNS.get(re.sub(r"[\s_-]", "", title).lower())
 
 
 def _file_column(title: str, files: Sequence[Path], path: Path) -> tuple[str | None, str]:
@@ -211,12 +216,17 @@ def _datalist_rows(path: Path) -> list[Row]:
         for number, entry in enumerate(entries, start=1):
             row = Row(f'{path}, entry {number} of "{key}"', text={"split": key})
             entry = entry if isinstance(entry, dict) else {"image": entry}
-            for files, given in ((row.images, entry.get("image")), (row.labels, entry.get("label"))):
+            label_key = next((key for key in LABEL_KEYS if key in entry), "label")
+            for files, given in ((row.images, entry.get("image")), (row.labels, entry.get(label_key))):
                 for file in given if isinstance(given, list) else [given] * (given not in (None, "")):
                     if not isinstance(file, str):
                         raise UserError(f"{row.place}: has {file!r} where the path of a file belongs. Correct it.")
                     files.append(("", _file(file, path)))
-            row.text |= {name: str(entry[name]) for name in ("case", "patient") if entry.get(name) is not None}
+            for name, value in entry.items():
+                if (column := _text_column(name)) in ("case", "patient") and value is not None:
+                    row.text[column] = str(value)
+                elif name not in ("image", label_key) and isinstance(value, str) and suffix_of(Path(value)):
+                    warn_once(f"{path}: its key {name!r} is not used. Those that count are image, label and patient.")
             rows.append(row)
     # Every datalist has "training". That is a choice of split only beside labelled cases in another section.
     if not any(row.labels and _split(row) != "train" for row in rows):

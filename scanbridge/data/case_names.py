@@ -31,7 +31,8 @@ COMPARED = 3  # cases whose files' grids are compared
 def cases_of(scans: Mapping[Path, Path], root: Path) -> list[Case]:
     """`scans` holds the path that each is named after. Labels have no say here, so a target's cannot steer training."""
     steps = {scan: steps_to(place, root) for scan, place in scans.items()}
-    groups = _channel_groups(steps) or [(own, {"": scan}) for scan, own in steps.items()]
+    groups = channel_groups(steps) if all(len(own) > 1 for own in steps.values()) else []
+    groups = groups or [(own, {"": scan}) for scan, own in steps.items()]
     splits = [split_named(own[:-1]) for own, _ in groups]
     cases = []
     for name, split, (_, files) in zip(names_from([own for own, _ in groups]), splits, groups, strict=True):
@@ -83,23 +84,35 @@ def without_repeats(steps: Sequence[str], keep_numbers: bool) -> list[str]:
     ]
 
 
-def _channel_groups(steps: Mapping[Path, Words]) -> list[tuple[Words, dict[str, Path]]]:
-    """Files in subfolders that differ only in the name of a sequence, and share a grid, are the channels of one case.
+def channel_groups(steps: Mapping[Path, Words], must_align: bool = False) -> list[tuple[Words, dict[str, Path]]]:
+    """Files that differ only in the name of a sequence, and share a grid, are the channels of one case.
 
     Each group comes with its path without that name. There are none if the files are not like that.
+
+    Args:
+        must_align: whether to refuse such files on different grids, rather than leave them as separate cases.
     """
     groups: dict[Words, dict[str, Path]] = defaultdict(dict)
     for scan, own in steps.items():
         sequences = SEQUENCE.findall("/".join(own))
         files = groups[tuple(_without_sequence(step, sequences[-1]) for step in own) if sequences else own]
-        if len(own) == 1 or not sequences or not suffix_of(scan) or sequences[-1].lower() in files:
+        if not sequences or not suffix_of(scan) or sequences[-1].lower() in files:
             return []
         files[sequences[-1].lower()] = scan
     usual = Counter(tuple(sorted(files)) for files in groups.values()).most_common()
     channels = max(usual, key=lambda pair: (pair[1], len(pair[0])), default=((), 0))[0]
     compared = [list(files.values()) for files in groups.values() if len(files) == len(channels)][:COMPARED]
-    if len(channels) < 2 or not any(all(share_a_grid(first, other) for other in rest) for first, *rest in compared):
+    if len(channels) < 2:
         return []
+    if not any(all(share_a_grid(first, other) for other in rest) for first, *rest in compared):
+        if not must_align:
+            return []
+        first, *rest = compared[0]
+        other = next(file for file in rest if not share_a_grid(first, file))
+        raise UserError(
+            f"{first} and {other.name} are named as channels of one case, but do not share a grid. "
+            "Resample each case's files onto one grid, or name the scans to use in a list."
+        )
     for files in groups.values():
         if missing := [channel for channel in channels if channel not in files]:
             raise UserError(
@@ -110,7 +123,7 @@ def _channel_groups(steps: Mapping[Path, Words]) -> list[tuple[Words, dict[str, 
 
 
 def _without_sequence(step: str, sequence: str) -> str:
-    return re.sub(rf"(?i)[ _.-]?(?<![^\W_]){sequence}(?![^\W_])", "", step).strip(SEPARATORS)
+    return re.sub(rf"(?i)[ _.-]?(?={SEQUENCE.pattern}){sequence}(?![^\W_])", "", step).strip(SEPARATORS)
 
 
 def names_of_files(files: Sequence[Path]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Cases with a file for each channel, named as nnU-Net names them: `case_0000`, `case_0001`."""
+"""Cases with a file for each channel, numbered as nnU-Net has them (`case_0000`) or named (`case_ct`)."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from scanbridge.data.case_names import channel_groups
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.label_table import read_channel_names
 from scanbridge.errors import UserError
@@ -24,6 +25,9 @@ def with_channels(domain: Domain, most_files: int = 1) -> Domain:
     """
     folder = domain.cases[0].image.parent
     names = read_channel_names(folder.parent if folder.name in IMAGE_FOLDERS else folder)
+    names = names or read_channel_names(domain.folder)
+    if len(names) != 1 and (named := _by_sequence(domain, max(most_files, len(names)))):
+        return replace(domain, cases=named)
     matches = {case: match for case in domain.cases if (match := CHANNEL_FILE.fullmatch(case.name))}
     numbers = {case: int(match["number"]) for case, match in matches.items()}
     labels = {stem_of(label): label for label in domain.stray_labels}
@@ -45,6 +49,22 @@ def with_channels(domain: Domain, most_files: int = 1) -> Domain:
         own = {case: (names[number],) for case, number in numbers.items()}
         return replace(domain, cases=tuple(replace(case, channels=own.get(case, names)) for case in domain.cases))
     return replace(domain, cases=tuple(replace(case, channels=names) for case in domain.cases))
+
+
+def _by_sequence(domain: Domain, most_files: int) -> tuple[Case, ...]:
+    """The cases that files such as `imagesTr/p1_ct` and `imagesTr/p1_pet` make, if any, without labels."""
+    folders = {case.image.parent.name for case in domain.cases}
+    is_in_images = domain.layout != LOOSE_FILES and domain.cases[0].image.parent != domain.folder
+    if domain.translated or not (most_files > 1 or (is_in_images and folders <= set(IMAGE_FOLDERS))):
+        return ()
+    cases = {case.image: case for case in domain.cases}
+    steps = {case.image: (case.split or case.part, case.name) for case in domain.cases}
+    groups = channel_groups(steps, must_align=is_in_images and "imagesTr" in folders)
+    return tuple(
+        replace(cases[images[0]], name=name or domain.folder.name, images=images, label=None, channels=tuple(files))
+        for (_, name), files in groups
+        for images in [tuple(files.values())]
+    )
 
 
 def _joined(name: str, files: dict[int, Case], label: Path | None) -> Case:

@@ -113,7 +113,7 @@ def _without_masks(paths: Sequence[Path]) -> list[Path]:
     if not files:
         return list(paths)
     root = common_folder(files)
-    if len(files) == 1 and not says_mask([files[0].name]):
+    if len(files) == 1 and not says_mask(files[0].parts[-2:]):
         return list(paths)
     masks = {mask for mask in sort_files(files, root)[1] if holds_mask(mask) is not False}
     if len(masks) == len(paths):

@@ -29,9 +29,10 @@ SPLIT_WORDS: dict[str, Split] = {
 }
 ROLE_WORDS = MASK_WORDS | SCAN_WORDS | FILLER_WORDS | set(SPLIT_WORDS)
 
-# Names of sequences and modalities. Their digits count no case.
+# Names of sequences and modalities. Their digits count no case. `pt` is PET, but `pt_07` is a patient.
 SEQUENCE = re.compile(
-    r"(?<![^\W_])(?:t1(?:ce|gd|[cnw])?|t2(?:star|[fw])?|flair|pdw?|adc|dwi|hbv|swi|ct|ctres|mri?|pet|suv)(?![^\W_])",
+    r"(?<![^\W_])(?:t1(?:ce|gd|[cnw])?|t2(?:star|[fw])?|flair|pdw?|adc|dwi|hbv|swi|ct|ctres|mri?|pet|suv"
+    r"|pt(?![ _.-]\d))(?![^\W_])",
     re.IGNORECASE,
 )
 WORD = re.compile(rf"(?i:{SEQUENCE.pattern}|ground[ _-]?truths?)|\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from scanbridge.errors import UserError
+from scanbridge.errors import UserError, warn_once
 from scanbridge.io.scan import COLOURS, GREY, Scan
 
 LUMA = (0.299, 0.587, 0.114)  # Pillow's weights of red, green and blue
@@ -82,6 +82,11 @@ class ChannelChoice:
             remedy = "Give it those, as in case_0000 and case_0001" if len(self.used) > 1 else "Give it that one alone"
             remedy = "Give it a colour picture" if self.stored == COLOURS else remedy
             raise UserError(f"{path}: has {in_words(names)}, and the model takes {in_words(self.used)}. {remedy}.")
+        if len(names) > 1 and self.stored == numbered(len(names)) != names:
+            warn_once(
+                f"The model's channels have no names, so {in_words(names)} are taken in that order. "
+                "If it was trained on another order, give that one in a list."
+            )
         if positions == list(range(len(names))):
             return scan
         return replace(scan, voxels=scan.voxels[positions], channels=tuple(names[place] for place in positions))

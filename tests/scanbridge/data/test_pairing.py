@@ -17,6 +17,7 @@ from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
+from scanbridge.io.channels import ChannelChoice
 from scanbridge.io.formats import content_digest
 from scanbridge.io.outputs import LEDGER
 
@@ -351,3 +352,56 @@ def test_a_folder_of_mask_pictures_is_the_label_of_the_series_beside_it(tmp_path
         save_dicom(tmp_path / case / "DICOM_anon", IMAGE, np.eye(4))
         put(tmp_path, "mask", *(f"{case}/Ground/liver_GT_{index:03}.png" for index in range(SHAPE[2])))
     assert pairs(tmp_path) == {case: ((tmp_path / case,), (tmp_path / case / "Ground",)) for case in ("1", "2")}
+
+
+@pytest.mark.parametrize(("images", "labels"), [("imagesTr", "labelsTr"), ("images", "labels")])
+@pytest.mark.parametrize("label", ["{}", "{}__CT"])
+def test_sequences_in_an_images_folder_are_channels(tmp_path, images, labels, label):
+    expected = {}
+    for case in ("CHUM-001", "pt_002"):
+        scans, mask = [f"{images}/{case}__CT", f"{images}/{case}__PT"], f"{labels}/{label.format(case)}"
+        put(put(tmp_path, "scan", *scans), "mask", mask)
+        expected[case] = (tuple(file(tmp_path, scan) for scan in scans), (file(tmp_path, mask),))
+    assert pairs(tmp_path) == expected
+    assert {case.channels for case in find_inputs(tmp_path)} == {("ct", "pt")}
+    # Without the folder around them, only a model of two channels joins them.
+    for given in (tmp_path / images, sorted((tmp_path / images).iterdir())):
+        assert len(find_inputs(given)) == 4
+        assert [case.name for case in find_inputs(given, most_files=2)] == list(expected)
+
+
+def test_sequences_on_different_grids_are_refused_in_a_decathlon_folder(tmp_path):
+    put(put(tmp_path, "scan", "imagesTr/p1__CT"), "mask", "labelsTr/p1")
+    save(file(tmp_path, "imagesTr/p1__PT"), IMAGE[:4])
+    with pytest.raises(UserError, match=r"p1__PT\.nii\.gz are named as channels of one case, but do not share a grid"):
+        find_domains(tmp_path)
+    (tmp_path / "dataset.json").write_text('{"modality": {"0": "any"}}')
+    assert list(pairs(tmp_path)) == ["p1__CT", "p1__PT"]
+
+
+def test_the_top_folders_table_joins_numbered_channels_in_its_subfolders(tmp_path):
+    put(tmp_path, "scan", *(f"train/images/p{case}_000{channel}" for case in (1, 2) for channel in (0, 1)))
+    put(tmp_path, "mask", "train/labels/p1", "train/labels/p2")
+    (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "t2", "1": "adc"}}')
+    assert {name: tuple(map(len, files)) for name, files in pairs(tmp_path).items()} == {"p1": (2, 1), "p2": (2, 1)}
+
+
+def test_one_mask_out_of_a_labels_folder_is_no_input(tmp_path):
+    with pytest.raises(UserError, match="so it is a mask"):
+        find_inputs(file(put(tmp_path, "mask", "labelsTr/p1"), "labelsTr/p1"))
+    assert find_inputs(file(put(tmp_path, "scan", "to_label/p1"), "to_label/p1"))
+
+
+def test_a_datalist_may_use_the_words_of_a_table(tmp_path, caplog):
+    put(put(tmp_path, "scan", "a"), "mask", "b", "c")
+    entry = '{"image": "a.nii.gz", "seg": "b.nii.gz", "patient_id": 7, "gt": "c.nii.gz"}'
+    (tmp_path / "list.json").write_text(f'{{"training": [{entry}]}}')
+    (case,) = find_domains(tmp_path / "list.json")[0].cases
+    assert (case.label, case.patient) == (file(tmp_path, "b"), "7")
+    assert "its key 'gt' is not used" in caplog.text
+
+
+def test_named_channels_are_not_silently_taken_for_unnamed_ones(tmp_path, caplog):
+    (case,) = find_inputs(put(tmp_path, "scan", "p1_t2", "p1_adc"), most_files=2)
+    case.read(ChannelChoice(("0", "1"), ("0", "1")))
+    assert "2 channels (adc, t2) are taken in that order" in caplog.text
