@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired
 
+import nibabel as nib
 import numpy as np
 from monai.transforms import SaveImaged
+from PIL import Image
 
 from retouch_mdt.transforms import RestoreTranslationsd
 from scanbridge.data.channel_files import IMAGE_FOLDERS
@@ -22,12 +24,14 @@ from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, file_name
-from scanbridge.io.formats import content_digest
+from scanbridge.io.formats import content_digest, is_picture
 from scanbridge.io.outputs import in_turn, recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
 from scanbridge.planning.plan import Plan
+from scanbridge.report.previews import save_preview, translation_preview
+from scanbridge.report.views import views_of
 
 
 class TranslationItem(Item):
@@ -85,12 +89,15 @@ class SaveTranslationsd(SaveImaged):
     """Write the `translations` to `output_dir/<source>_to_<target>/images/`, and the item's label to `labels/`.
 
     It is a `SaveImaged` so that MONAI Label drops it.
+
+    Args:
+        previews: also write a picture of each scan before and after, to `previews/`.
     """
 
-    def __init__(self, plan: Plan, output_dir: PathLike) -> None:
+    def __init__(self, plan: Plan, output_dir: PathLike, previews: bool = False) -> None:
         super().__init__(keys="pred")
         self.restore, self.output_dir = RestoreTranslationsd(plan), Path(output_dir)
-        self.is_oct = plan.oct
+        self.plan, self.previews = plan, previews
         self.written: dict[str, Path] = {}
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -105,13 +112,28 @@ class SaveTranslationsd(SaveImaged):
                     values = LabelMap.read(carried, data["structures"], scan).as_values(data["structures"]).voxels
                 label = Scan(values.astype(np.min_scalar_type(values.max())), scan.affine)
                 files.append((label, source, output_path(folder / "labels", data["case"], source)))
+            preview = folder / "previews" / f"{data['case']}.png"
+            require_writable(preview.parent, [preview] * self.previews, [source])
             with in_turn(folder):
                 self._prepare(folder, data, target, source, [path for _, _, path in files])
             for content, like, path in files:
                 with recorded(folder, path) as scratch:
                     write_like(content, like, scratch)
+            if self.previews:
+                # With a ledger of their own, the previews are never taken for scans when the folder is DATA.
+                with recorded(preview.parent, preview) as scratch:
+                    save_preview(self._preview(data, target, is_picture(source)), scratch)
             paths.append(str(files[0][2]))
         return {**data, "saved_to": ", ".join(paths)}
+
+    def _preview(self, data: Mapping[str, Any], target: str, of_picture: bool) -> Image.Image:
+        image, translation = data["image"], data["translations"][target]
+        back = self.plan.geometry.turn(translation.affine, back=True)
+        original = Scan.of_volume(nib.orientations.apply_orientation(image.numpy()[0], back), translation.affine)
+        scale = self.restore.scale(target, image.meta)
+        before = views_of(original, {}, self.plan, [(0, 1)], of_picture)
+        after = views_of(translation, {}, self.plan, [(float(scale["black"]), float(scale["white"]))], of_picture)
+        return translation_preview(before, after, data["case"], (data["domain"], target))
 
     def _prepare(self, folder: Path, data: Mapping[str, Any], target: str, source: Path, paths: list[Path]) -> None:
         """Refuse to overwrite anything but an earlier command's results, and describe the folder."""
@@ -126,7 +148,7 @@ class SaveTranslationsd(SaveImaged):
         if not same_labels or read_kind(folder)["translated"] not in (None, (data["domain"], target)):
             raise UserError(f"{folder}: holds translations of other data, with other labels. Choose another --out.")
         about = {"translated_from": data["domain"], "translated_to": target}
-        about |= {"modality": {"0": "OCT"}} if self.is_oct else {}
+        about |= {"modality": {"0": "OCT"}} if self.plan.oct else {}
         origin = {"part": data.get("part", "train"), "original": content_digest(*data.get("images", [source]))}
         origins = read_origins(folder)
         if paths[0].exists() and origins.get(data["case"], origin)["original"] != origin["original"]:

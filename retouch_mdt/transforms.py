@@ -150,7 +150,8 @@ class RestoreTranslationsd(Transform):
     def __init__(self, plan: Plan) -> None:
         self.plan, self.geometry = plan, plan.geometry
 
-    def _scale(self, target: str, meta: Mapping[str, Any]) -> Mapping[str, Any]:
+    def scale(self, target: str, meta: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The `black`, `white` and `stored_as` of a translation."""
         black, white = self.plan.domain(target).scalings[0].window or (0, 1000)
         return meta if meta["is_2d"] else {"black": black, "white": white, "stored_as": "int16"}
 
@@ -163,7 +164,7 @@ class RestoreTranslationsd(Transform):
             return np.asarray(nib.orientations.apply_orientation(stored_values(volume, scale), back))
 
         scans = {
-            target: Scan.of_volume(restored(volume, self._scale(target, meta)), affine)
+            target: Scan.of_volume(restored(volume, self.scale(target, meta)), affine)
             for target, volume in zip(data["targets"], volumes, strict=True)
         }
         shown = restored(volumes[0], {"black": 0, "white": 255, "stored_as": "uint8"}).copy(order="K")

@@ -18,6 +18,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from scanbridge.errors import UserError
+from scanbridge.wording import plain
 
 PathLike = str | os.PathLike[str]
 
@@ -141,6 +142,8 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[s
     """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(value: Any) -> Any:
+        if isinstance(value, float):
+            return plain(value)
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:

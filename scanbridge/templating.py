@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from scanbridge.wording import plain
+
 
 def markdown(text: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(str(text).split()))
@@ -21,6 +23,7 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        finalize=lambda value: plain(value) if isinstance(value, float) else value,
     )
-    environment.filters["markdown"] = markdown
+    environment.filters.update(markdown=markdown, plain=plain)
     return environment.get_template(template).render(**values)

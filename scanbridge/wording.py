@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from decimal import Decimal
+
+
+def plain(value: float, digits: int | None = None) -> str:
+    """A number without an exponent, such as 16540 or 0.00005. `digits` is how many significant ones to keep."""
+    return format(Decimal(f"{value:.{digits}g}" if digits else str(value)), "f")
 
 
 def times(values: Sequence[float]) -> str:
-    return " × ".join(f"{value:.4g}" for value in values)
+    return " × ".join(plain(value, 4) for value in values)
 
 
 def by_channel(names: Sequence[str], texts: Sequence[str]) -> str:

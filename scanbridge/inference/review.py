@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ignite.engine import Engine, Events
 
@@ -15,7 +16,9 @@ from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import write_like
 from scanbridge.planning.plan import Plan
-from scanbridge.report import pictures
+from scanbridge.report.colours import structure_colours
+from scanbridge.report.previews import flags_of, mask_preview, save_preview
+from scanbridge.report.views import views_of
 from scanbridge.transforms.restore import in_percent, on_input_grid
 
 
@@ -27,6 +30,7 @@ class ReviewFiles:
     ) -> None:
         self.items, self.folder, self.plan = items, MaskFolder(Path(output_dir), plan.structures), plan
         self.previews, self.uncertainty = previews, uncertainty
+        self.colours = structure_colours([label.name for label in plan.labels])
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
@@ -44,15 +48,16 @@ class ReviewFiles:
         case, source = item["case"], Path(item["image"].meta["filename_or_obj"])
         mask = Scan(item["pred"].as_tensor().numpy(), item["pred"].affine.numpy())
         if self.previews:
-            self._write_preview(case, source, item["scan"], mask, item["domain"])
+            self._write_preview(item, source, mask)
         if self.uncertainty:
             voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
             with recorded(self.folder.path, self.folder.uncertainty_path(case, source)) as scratch:
                 write_like(Scan.of_volume(voxels, mask.affine), source, scratch)
 
-    def _write_preview(self, case: str, source: Path, scan: Scan, mask: Scan, domain: str) -> None:
-        geometry = self.plan.geometry
-        image, channels = (pictures.in_slices(each, geometry) for each in (scan, mask))
-        to_scale = not self.plan.oct or is_picture(source)
-        with recorded(self.folder.path, self.folder.preview_path(case)) as scratch:
-            pictures.preview(image, self.plan.domain(domain), channels.volume, to_scale).save(scratch)
+    def _write_preview(self, item: dict[str, Any], source: Path, mask: Scan) -> None:
+        windows = [scaling.window for scaling in self.plan.domain(item["domain"]).scalings]
+        views = views_of(item["scan"], {"mask": mask}, self.plan, windows, is_picture(source))
+        heading = f"{item['case']} ({item['domain']}), estimated Dice {100 * item['confidence']:.0f}"
+        preview = mask_preview(views, self.colours, self.plan.channels, heading, flags_of(item))
+        with recorded(self.folder.path, self.folder.preview_path(item["case"])) as scratch:
+            save_preview(preview, scratch)

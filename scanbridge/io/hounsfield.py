@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from scanbridge.errors import UserError
 from scanbridge.io.scan import Scan
+from scanbridge.wording import plain
 
 AIR = -1000  # HU, by definition
 FLOOR = -1024  # HU. Most scanners store nothing lower.
@@ -80,7 +81,7 @@ def require_hounsfield(voxels: np.ndarray, modality: str | None, path: object, d
 
 
 def value_range(voxels: np.ndarray) -> str:
-    return f"its values ({voxels.min():.5g} to {voxels.max():.5g})"
+    return f"its values ({plain(voxels.min(), 5)} to {plain(voxels.max(), 5)})"
 
 
 def in_hounsfield_units(scan: Scan) -> Scan:

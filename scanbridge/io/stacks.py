@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from scanbridge.errors import UserError
 from scanbridge.io.scan import Scan, check_size
+from scanbridge.wording import plain
 
 # Headers round positions, so smaller deviations than these are none.
 LEAST_SHIFT = 0.5  # pixels
@@ -53,7 +54,8 @@ def regular_volume(slices: np.ndarray, axes: np.ndarray, origins: np.ndarray, pa
         values = (1 - share) * aligned(below) + share * aligned(below + 1) if share else aligned(below)
         voxels[..., number] = values if voxels.dtype.kind == "f" else np.rint(values)
     steps = np.diff(depths)
-    uneven = f"has slice steps from {steps.min():.3g} to {steps.max():.3g} mm. Check that no slice is missing."
+    shortest, longest = plain(steps.min(), 3), plain(steps.max(), 3)
+    uneven = f"has slice steps from {shortest} to {longest} mm. Check that no slice is missing."
     return Scan.of_volume(voxels, affine, warning=None if _is_even(depths) else uneven)
 
 
@@ -75,7 +77,9 @@ def _regular_depths(depths: np.ndarray, path: Path) -> np.ndarray:
         raise several_at_one_place(path)
     neighbours = ndimage.median_filter(steps, 5, mode="mirror")
     if (holes := steps[steps > HOLE * neighbours]).size:
-        raise UserError(f"{path}: slices are missing, over {holes.max():.3g} mm. Copy or export the series again.")
+        raise UserError(
+            f"{path}: slices are missing, over {plain(holes.max(), 3)} mm. Copy or export the series again."
+        )
     return np.linspace(0, depths[-1], len(depths) if _is_even(depths) else round(depths[-1] / steps.min()) + 1)
 
 

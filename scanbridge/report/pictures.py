@@ -1,36 +1,27 @@
-"""The report's pictures, as data URLs. They hold no text of the user's, which Matplotlib might read as formulas."""
+"""One slice of a scan as a picture, with its structures tinted and outlined."""
 
 from __future__ import annotations
 
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import nibabel as nib
 import numpy as np
-from matplotlib import colormaps, colors
-from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageColor
 from skimage.segmentation import find_boundaries
 
 from scanbridge.io.scan import COLOURS, Scan
 from scanbridge.planning.plan import DomainPlan, Geometry
 
 SIDE = 320  # pixels along a picture's longer side
-PREVIEW_SLICES = 8
 FILL = 0.3  # opacity of a structure's inside
 COLOUR_LEFT = 0.25  # of a photograph's own under a mask, since red vessels would vanish on a red retina
+SAMPLES = 128  # along an axis, where a look at every voxel would be slow
+BSCAN_EXTENT = (4, 3)  # B-scans are not shown to scale, but stretched as usual
 
-
-def colour_of(channel: int) -> str:
-    """Tableau's colours, without the grey that would vanish on a scan."""
-    palette = [colormaps["tab10"](index) for index in (3, 2, 0, 1, 4, 9, 8, 6, 5)]
-    return colors.to_hex(palette[(channel - 1) % len(palette)])
-
-
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+Window = tuple[float, float]
 
 
 def in_slices(scan: Scan, geometry: Geometry) -> Scan:
@@ -41,10 +32,19 @@ def in_slices(scan: Scan, geometry: Geometry) -> Scan:
     return Scan(np.moveaxis(voxels, -1, 0), affine, channels=scan.channels)
 
 
-def fullest_slice(mask: np.ndarray) -> int:
-    """The slice that shows most of all structures, or the middle one of an empty mask."""
-    areas = np.array([(mask == channel).sum(axis=(1, 2)) for channel in np.unique(mask) if channel])
-    return int(np.sqrt(areas / areas.max(axis=1, keepdims=True)).sum(axis=0).argmax()) if areas.size else len(mask) // 2
+def fullest_slice(*masks: np.ndarray) -> int:
+    """The slice that shows most of all the masks' structures, or the middle one if they are empty."""
+    shares = [np.sqrt(areas / areas.max()) for mask in masks for areas in _areas(mask)]
+    return int(np.sum(shares, axis=0).argmax()) if shares else len(masks[0]) // 2
+
+
+def _areas(mask: np.ndarray) -> list[np.ndarray]:
+    """For each structure, a measure of its area in every slice."""
+    sample = mask[:, :: math.ceil(mask.shape[1] / SAMPLES), :: math.ceil(mask.shape[2] / SAMPLES)]
+    sample = sample if sample.any() or not mask.any() else mask
+    places = np.nonzero(sample)
+    classes = sample[places]
+    return [np.bincount(places[0][classes == number], minlength=len(mask)) for number in np.unique(classes)]
 
 
 def shown_channels(image: Scan) -> range:
@@ -52,53 +52,63 @@ def shown_channels(image: Scan) -> range:
     return range(1 if image.channels == COLOURS else len(image.voxels))
 
 
-def overlay(
-    image: Scan, domain: DomainPlan, index: int, mask: np.ndarray | None, to_scale: bool, channel: int = 0
+def bands_of(image: Scan, channel: int) -> np.ndarray:
+    """The channel or the three colours that make one picture."""
+    return image.voxels if image.channels == COLOURS else image.voxels[channel : channel + 1]
+
+
+def window_of(bands: np.ndarray) -> Window:
+    """Of the whole scan, so that a slice of nothing but noise stays dark."""
+    sample = bands[:, *(slice(None, None, math.ceil(2 * size / SAMPLES)) for size in bands.shape[1:])]
+    low, high = np.percentile(sample, [0.5, 99.5])
+    return float(low), float(high)
+
+
+def fitted(extent: Sequence[float], box: Sequence[int]) -> tuple[int, int]:
+    """The largest size in pixels with these proportions. All are width and height."""
+    scale = min(room / length for room, length in zip(box, extent, strict=True))
+    return max(1, round(extent[0] * scale)), max(1, round(extent[1] * scale))
+
+
+def paint(
+    bands: np.ndarray, window: Window, size: tuple[int, int], mask: np.ndarray | None, colours: Sequence[str]
 ) -> Image.Image:
-    """One slice with its structures tinted and outlined. A B-scan is not shown `to_scale`, but stretched as usual."""
-    bands = image.voxels[:, index] if image.channels == COLOURS else image.voxels[[channel], index]
-    low, high = domain.scalings[channel].window or np.percentile(bands, [0.5, 99.5])
-    extent = (image.spacing[1:] * image.shape[1:])[::-1] if to_scale else np.array([4, 3])
-    width, height = np.maximum(1, np.round(SIDE * extent / extent.max())).astype(int).tolist()
-    scaled = np.clip((bands - low) / ((high - low) or 1), 0, 1).astype(np.float32)
-    resized = [np.asarray(Image.fromarray(band).resize((width, height), Image.Resampling.BILINEAR)) for band in scaled]
+    """`bands` are (1 or 3, row, column). `mask` numbers the structures from 1, in the order of `colours`."""
+    scaled = np.clip((bands.astype(np.float32) - window[0]) / ((window[1] - window[0]) or 1), 0, 1) * 255
+    resized = [np.asarray(Image.fromarray(band).resize(size, Image.Resampling.BILINEAR)) for band in scaled]
     picture = np.dstack(resized * (3 // len(resized)))
     if mask is not None:
         if len(bands) > 1:
             picture = COLOUR_LEFT * picture + (1 - COLOUR_LEFT) * picture.mean(axis=2, keepdims=True)
-        classes = np.asarray(Image.fromarray(mask[index].copy()).resize((width, height), Image.Resampling.NEAREST))
-        opacity = np.where(find_boundaries(classes, mode="inner"), 1.0, FILL)[..., None]
-        for number in np.unique(classes[classes > 0]):
-            tinted = picture * (1 - opacity) + opacity * colors.to_rgb(colour_of(int(number)))
-            picture = np.where((classes == number)[..., None], tinted, picture)
-    return Image.fromarray((255 * picture).round().astype(np.uint8))
+        classes = np.asarray(Image.fromarray(mask.astype(np.uint8)).resize(size, Image.Resampling.NEAREST))
+        if (inside := classes > 0).any():
+            opacity = np.where(find_boundaries(classes, mode="inner")[inside], 1.0, FILL)[:, None]
+            tints = np.array([ImageColor.getrgb(colour) for colour in colours])[classes[inside] - 1]
+            picture[inside] = picture[inside] * (1 - opacity) + opacity * tints
+    return Image.fromarray(picture.round().astype(np.uint8))
 
 
-def preview(image: Scan, domain: DomainPlan, mask: np.ndarray, to_scale: bool) -> Image.Image:
-    """Slices spread over the mask's extent, or over an empty mask's scan, in rows. Channels follow each other."""
-    filled = np.flatnonzero(mask.any(axis=(1, 2))) if mask.any() else [0, len(mask) - 1]
-    places = np.linspace(filled[0] - 0.5, filled[-1] + 0.5, 2 * PREVIEW_SLICES + 1)[1::2]
-    indices = np.unique(places.round().astype(int))
-    tiles = [overlay(image, domain, i, mask, to_scale, channel) for channel in shown_channels(image) for i in indices]
-    width, height, columns = *tiles[0].size, min(len(tiles), PREVIEW_SLICES // 2)
-    sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height))
-    for number, tile in enumerate(tiles):
-        sheet.paste(tile, (number % columns * width, number // columns * height))
-    return sheet
+def overlay(
+    image: Scan,
+    domain: DomainPlan,
+    index: int,
+    mask: np.ndarray | None,
+    to_scale: bool,
+    channel: int = 0,
+    colours: Sequence[str] = (),
+) -> Image.Image:
+    """One slice of a scan that is indexed (channel, slice, row, column), without any lettering."""
+    bands = bands_of(image, channel)[:, index]
+    window = domain.scalings[channel].window or window_of(bands)
+    extent = (image.spacing[1:] * image.shape[1:])[::-1].tolist() if to_scale else BSCAN_EXTENT
+    return paint(bands, window, fitted(extent, (SIDE, SIDE)), None if mask is None else mask[index], colours)
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def picture_url(picture: Image.Image) -> str:
     content = io.BytesIO()
     picture.save(content, "JPEG", quality=90, subsampling=0)
-    return _data_url(content.getvalue(), "jpeg")
-
-
-def curves_url(curves: Mapping[str, Sequence[Sequence[float]]]) -> str:
-    figure = Figure(figsize=(3.3 * len(curves), 2.3), layout="constrained")
-    for axes, (name, points) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
-        axes.plot(*np.transpose(points), color="#1f5f8b", marker="." if len(points) < 20 else None)
-        axes.set(title=name.replace("_", " "), xlabel="step")
-        axes.spines[["top", "right"]].set_visible(False)
-    content = io.BytesIO()
-    figure.savefig(content, format="svg")
-    return _data_url(content.getvalue(), "svg+xml")
+    return data_url(content.getvalue(), "jpeg")

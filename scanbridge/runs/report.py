@@ -18,15 +18,21 @@ from scanbridge.data.patients import describe_patients
 from scanbridge.data.structures import table_of
 from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
+from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
 from scanbridge.phantoms import is_phantom
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
+from scanbridge.report.colours import structure_colours
+from scanbridge.report.comparison import LABELS, case_panels
+from scanbridge.report.curves import curves_url
+from scanbridge.report.previews import flags_of
 from scanbridge.report.translation import translation_panels
+from scanbridge.report.views import views_of
 from scanbridge.runs.pipeline import Pipeline
-from scanbridge.runs.scoring import PICTURED_CASES, cases_to_score, mask_folder
+from scanbridge.runs.scoring import case_dice, mask_folder, mean_dice, worst_cases
 from scanbridge.templating import render
 
 MODELS = ("before", "after")
@@ -44,7 +50,7 @@ def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
         "facts": describe(Plan.of_bundle(folder.bundle)),
         "splits": pipeline.study.splits(),
         "patients": {domain.name: describe_patients(domain) for domain in pipeline.study.domains},
-        "curves": {stage: pictures.curves_url(curves) for stage, curves in histories.items() if curves},
+        "curves": {stage: curves_url(curves) for stage, curves in histories.items() if curves},
     }
 
 
@@ -54,7 +60,8 @@ def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, A
         "segmentation.html",
         about=about,
         is_phantom=any(is_phantom(domain.folder) for domain in study.domains),
-        legend=[(label.name, pictures.colour_of(channel)) for channel, label in enumerate(plan.labels, start=1)],
+        verdicts=metrics.get("verdicts", {}),
+        colours=structure_colours([label.name for label in plan.labels]),
         domains=[_section(pipeline, plan, d, metrics["domains"][d.name]) for d in study.targets + study.sources],
         translations=dict(_translations(pipeline, plan)),
         tables=tables,
@@ -63,51 +70,45 @@ def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, A
 
 
 def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, Any]) -> dict[str, Any]:
-    _, cases = cases_to_score(domain, domain in pipeline.study.sources)
     models = [model for model in MODELS if model in metrics]
     titles = {model: f"{model.capitalize()} adaptation" if len(models) > 1 else "Model" for model in models}
     folders = {titles[model]: mask_folder(pipeline, domain, model) for model in models}
-    one_piece = {label.name for label in plan.labels if label.one_piece}
     scores = {titles[model]: metrics[model] for model in models if metrics[model]}
+    dice = {title: case_dice(each, plan) for title, each in scores.items()}
+    means = {case: [mean_dice(each[case]) for each in dice.values()] for case in case_dice(metrics["after"], plan)}
+    review = {row["case"]: {"scores": {}} | row | {"flags": flags_of(row)} for row in metrics.get("review", [])}
     return {
         "name": domain.name,
         "role": metrics["role"],
         "split": metrics["split"],
         "scores": scores,
-        "review": metrics.get("review", []),
-        "case_dice": {title: _dice_by_case(s["cases"], one_piece) for title, s in scores.items()},
-        "overlays": {case.name: _overlays(plan, domain, case, folders) for case in cases[:PICTURED_CASES]},
+        "review": review,
+        "masks": folders[titles["after"]].relative_to(pipeline.folder.path).as_posix(),
+        "case_dice": dice,
+        "mean_dice": dict(sorted(means.items(), key=lambda pair: (pair[1][-1] is None, pair[1][-1]))),
+        "pictures": {
+            case.name: _panels(plan, domain, case, folders)
+            for case in worst_cases(pipeline, domain, plan, metrics["after"])
+        },
     }
 
 
-def _dice_by_case(rows: list[dict[str, Any]], one_piece: set[str]) -> dict[str, dict[str, float | None]]:
-    result: dict[str, dict[str, float | None]] = {}
-    for row in tables.as_segmented(rows, one_piece):
-        result.setdefault(row["case"], {})[row["structure"]] = row["dice"]
-    return result
-
-
-def _overlays(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) -> dict[str, str]:
-    """One slice of a case: bare in each channel, with each model's mask, and with its labels."""
+def _panels(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) -> list[dict[str, str]]:
     image = case.read(plan.channel_choice)
 
-    def classes(path: Label, table: tuple[Structure, ...]) -> np.ndarray:
-        return pictures.in_slices(LabelMap.read(path, table, image).as_classes(plan.structures), plan.geometry).volume
+    def classes(path: Label, table: tuple[Structure, ...]) -> Scan:
+        return LabelMap.read(path, table, image).as_classes(plan.structures)
 
     masks = {
         title: classes(output_path(folder, case.name, case.image), read_label_table(folder))
         for title, folder in folders.items()
     }
     if case.label:
-        masks["Labels"] = classes(case.label, table_of(domain))
-    index = pictures.fullest_slice(list(masks.values())[-1])
-    sliced, planned = pictures.in_slices(image, plan.geometry), plan.domain(domain.name)
-    to_scale = not plan.oct or is_picture(case.image)
-    shown = pictures.shown_channels(sliced)
-    titles = [f"Scan ({name})" for name in plan.channels] if len(shown) > 1 else ["Scan"]
-    panels = {titles[channel]: pictures.overlay(sliced, planned, index, None, to_scale, channel) for channel in shown}
-    panels |= {title: pictures.overlay(sliced, planned, index, mask, to_scale) for title, mask in masks.items()}
-    return {title: pictures.picture_url(panel) for title, panel in panels.items()}
+        masks[LABELS] = classes(case.label, table_of(domain))
+    windows = [scaling.window for scaling in plan.domain(domain.name).scalings]
+    colours = structure_colours([label.name for label in plan.labels])
+    views = views_of(image, masks, plan, windows, is_picture(case.image))
+    return case_panels(views, list(colours.values()), plan.channels)
 
 
 def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:

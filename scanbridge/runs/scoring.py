@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.items import image_item
+from scanbridge.data.items import Item, image_item
 from scanbridge.data.mask_folder import read_review
 from scanbridge.data.scoring import scoring_items
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
+from scanbridge.metrics.tables import as_segmented
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.workflow import Workflow
@@ -32,7 +34,38 @@ def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
     return "train", [replace(case, label=None) for case in domain.part("train")[:PICTURED_CASES]]
 
 
+def case_dice(scores: dict[str, Any] | None, plan: Plan) -> dict[str, dict[str, float | None]]:
+    """By case and structure, from one model's entry in `metrics.json`."""
+    result: dict[str, dict[str, float | None]] = {}
+    for row in as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.one_piece}):
+        result.setdefault(row["case"], {})[row["structure"]] = row["dice"]
+    return result
+
+
+def mean_dice(by_structure: dict[str, float | None]) -> float | None:
+    """None if every structure is absent from both the mask and the labels."""
+    scored = [dice for dice in by_structure.values() if dice is not None]
+    return sum(scored) / len(scored) if scored else None
+
+
+def worst_cases(pipeline: Pipeline, domain: Domain, plan: Plan, after: dict[str, Any] | None) -> list[Case]:
+    """Those to picture: scored cases by rising Dice, then others by rising confidence. Only the first keep labels."""
+    dice = {name: mean_dice(each) for name, each in case_dice(after, plan).items()}
+    confidence = {row["case"]: row["confidence"] for row in read_review(mask_folder(pipeline, domain, "after"))}
+    cases = [case for case in domain.cases if case.name in confidence]
+    scored = sorted((c for c in cases if c.name in dice), key=lambda c: (dice[c.name] is None, dice[c.name]))
+    others = sorted((replace(c, label=None) for c in cases if c.name not in dice), key=lambda c: confidence[c.name])
+    return [*scored, *others][:PICTURED_CASES]
+
+
 def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
+    """The final model's masks of a target are those that the user gets."""
+    if model == "after" and domain in pipeline.study.targets:
+        return pipeline.folder.masks / f"target-{pipeline.study.targets.index(domain) + 1}"
+    return _score_folder(pipeline, domain, model)
+
+
+def _score_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
     """By the domain's number, since its name may be any text."""
     return pipeline.folder.scores / f"domain-{pipeline.study.domains.index(domain) + 1}" / model
 
@@ -42,17 +75,10 @@ def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
     folder, study = pipeline.folder, pipeline.study
     plan, domains = Plan.of_bundle(folder.bundle), {}
     for domain in study.domains:
-        role = plan.domain(domain.name).role  # labelled data may be a target's corrections
-        part, cases = cases_to_score(domain, domain in study.sources)
-        bundles = (
-            {"before": before, "after": folder.bundle} if before and role == "target" else {"after": folder.bundle}
-        )
         try:
-            scores = {model: _score(pipeline, domain, cases, model, bundle) for model, bundle in bundles.items()}
-            review = {"review": _segment_all(pipeline, domain, plan)} if domain in study.targets else {}
+            domains[domain.name] = _score_domain(pipeline, domain, plan, before)
         except UserError as error:
             raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
-        domains[domain.name] = {"role": role, "split": part} | scores | review
     record = folder.record() or {}
     metrics = {"format_version": FORMAT_VERSION, "method": pipeline.request.method, "steps": record["steps"]}
     write_json(folder.path / "metrics.json", metrics | {"domains": domains})
@@ -81,25 +107,47 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
     return read_json(folder.path / "metrics.json")
 
 
-def _segment_all(pipeline: Pipeline, target: Domain, plan: Plan) -> list[dict[str, Any]]:
-    """What `segment` would write for all of a target's scans. Returns them least confident first."""
-    folder = pipeline.folder
-    out = folder.masks / f"target-{pipeline.study.targets.index(target) + 1}"
-    items = [image_item(case, target.name) for case in target.cases]
-    values = {"items": items, "bundle_root": folder.bundle, "output_dir": out, "device": pipeline.device}
-    Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values).run()
-    return [{key: value for key, value in case.items() if key != "scan"} for case in read_review(out)]
+def _score_domain(pipeline: Pipeline, domain: Domain, plan: Plan, before: Path | None) -> dict[str, Any]:
+    """The final model goes first, since its results say which cases the earlier one must segment for the pictures."""
+    role, is_target = (
+        plan.domain(domain.name).role,
+        domain in pipeline.study.targets,
+    )  # corrections are given as sources
+    part, cases = cases_to_score(domain, domain in pipeline.study.sources)
+    labelled = [case for case in cases if case.label]
+    after = _score(pipeline, domain, labelled, domain.cases if is_target else cases, "after", pipeline.folder.bundle)
+    result: dict[str, Any] = {"role": role, "split": part}
+    if before and role == "target":
+        pictured = worst_cases(pipeline, domain, plan, after)
+        result["before"] = _score(pipeline, domain, labelled, pictured, "before", before)
+    result["after"] = after
+    if is_target:
+        review = read_review(mask_folder(pipeline, domain, "after"))
+        result["review"] = [{key: value for key, value in row.items() if key != "scan"} for row in review]
+    return result
 
 
-def _score(pipeline: Pipeline, domain: Domain, cases: list[Case], model: str, bundle: Path) -> dict[str, Any] | None:
-    plan, out = Plan.of_bundle(bundle), mask_folder(pipeline, domain, model)
+def _score(
+    pipeline: Pipeline, domain: Domain, labelled: list[Case], also: Sequence[Case], model: str, bundle: Path
+) -> dict[str, Any] | None:
+    """Segment each case once, and score the `labelled` ones."""
+    plan, out, masks = (
+        Plan.of_bundle(bundle),
+        _score_folder(pipeline, domain, model),
+        mask_folder(pipeline, domain, model),
+    )
     known = domain.name if domain.name in plan.domain_choices[1:] else plan.domains[0].name  # a baseline may not
     # What a source never draws was left out of its loss, so it is left out of its scores.
     expected = None if domain in pipeline.study.sources and not pipeline.fine_tunes else plan.expected_structures
-    items = scoring_items(domain, cases, plan.structures, expected, known, StoredSplits.beside(bundle))
-    values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": out, "device": pipeline.device}
-    Workflow(plan.bundle, ["inference", "evaluate"], {"announce": False}, trust=pipeline.trust, **values).run()
-    if not any(case.label for case in cases):
+    items: list[Item] = [
+        *scoring_items(domain, labelled, plan.structures, expected, known, StoredSplits.beside(bundle))
+    ]
+    names = {case.name for case in labelled}
+    items += [image_item(case, known) for case in also if case.name not in names]
+    values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": masks, "device": pipeline.device}
+    ids = {"announce": False, "previews": masks != out}
+    Workflow(plan.bundle, ["inference", "evaluate"], ids, trust=pipeline.trust, **values).run()
+    if not labelled:
         return None
     tables = read_json(out / "metrics.json")
     return {"summary": tables["summary"][domain.name], "cases": tables["cases"]}

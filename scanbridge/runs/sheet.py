@@ -18,13 +18,14 @@ from scanbridge.io.scan import Scan
 from scanbridge.planning.channels import Wanted
 from scanbridge.planning.plan import AXCODES, Plan
 from scanbridge.report import pictures
+from scanbridge.report.colours import structure_colours
+from scanbridge.report.lettering import OPPOSITE, font, legend, stacked
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.items import source_items
 from scanbridge.transforms.normalize import WINDOW_RANGE
 
 CASES, COLUMNS = 24, 8  # of each domain
 TILE, LINE = 200, 18  # pixels
-OPPOSITE = str.maketrans("RLAPSI", "LRPAIS")
 
 
 def write_sheet(data: Sequence[str], path: Path, rename: Renames = None, channels: Wanted = None) -> None:
@@ -50,7 +51,7 @@ def write_sheet(data: Sequence[str], path: Path, rename: Renames = None, channel
         for column, tile in enumerate(tiles):
             sheet.paste(tile, (column * width, row * height))
     with recorded(path.parent, path) as scratch:
-        sheet.save(scratch)
+        stacked([legend(structure_colours([label.name for label in plan.labels]), sheet.width), sheet]).save(scratch)
 
 
 def _tiles(item: dict[str, Any], plan: Plan) -> list[Image.Image]:
@@ -67,9 +68,10 @@ def _tile(item: dict[str, Any], plan: Plan, channel: int, title: str) -> Image.I
     domain = plan.domain(item["domain"])
     scaling = {n: s.model_copy(update={"window": s.window and WINDOW_RANGE}) for n, s in domain.scaling.items()}
     scaled = domain.model_copy(update={"scaling": scaling})
+    colours = list(structure_colours([label.name for label in plan.labels]).values())
     tile = Image.new("RGB", (TILE, LINE + TILE * len(views)))
     draw = ImageDraw.Draw(tile)
-    draw.text((2, 3), title, "white", font_size=12)
+    draw.text((2, 3), " ".join(title.split()), "white", font(11))
     for number, axes in enumerate(views):
         # Shown with the head, or else the front, at the top.
         step = -1 if codes and codes[axes[1]] in "SA" else 1
@@ -77,7 +79,7 @@ def _tile(item: dict[str, Any], plan: Plan, channel: int, title: str) -> Image.I
         labels = None if mask is None else mask.transpose(axes)[:, ::step]
         index = turned.shape[1] // 2 if labels is None else pictures.fullest_slice(labels)
         scan = Scan(turned, np.diag([*spacing[list(axes)], 1]), channels=plan.channels)
-        picture = pictures.overlay(scan, scaled, index, labels, to_scale=not plan.oct, channel=channel)
+        picture = pictures.overlay(scan, scaled, index, labels, not plan.oct, channel, colours)
         picture.thumbnail((TILE - 4, TILE - 4))
         left, top = (TILE - picture.width) // 2, LINE + number * TILE + (TILE - picture.height) // 2
         tile.paste(picture, (left, top))

@@ -20,6 +20,7 @@ from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
 from scanbridge.ranks import is_writer
 from scanbridge.settings import Settings
+from scanbridge.sharing.references import references_of
 from scanbridge.sharing.training_record import TRAINING, StageRecord, read_stages, stage_record, write_stages
 from scanbridge.stored import PLAN, WEIGHTS
 from scanbridge.templating import render
@@ -97,7 +98,7 @@ def _terms_of(bundle: Path) -> str:
 
 def write_bundle(folder: Path, plan: Plan, network: nn.Module, stages: list[StageRecord], terms: str = "") -> None:
     """Fill an empty folder. Its configs are the installed bundle's, so they hold nobody else's code."""
-    template, metadata = installed_bundle(plan.bundle), _metadata(plan)
+    template, metadata = installed_bundle(plan.bundle), _metadata(plan, stages)
     (folder / "configs").mkdir()
     for file in [template / LICENSE, *(template / "configs").iterdir()]:
         shutil.copyfile(file, folder / file.relative_to(template))
@@ -111,8 +112,9 @@ def write_bundle(folder: Path, plan: Plan, network: nn.Module, stages: list[Stag
     save_weights(network, folder)
 
 
-def _metadata(plan: Plan) -> dict[str, Any]:
+def _metadata(plan: Plan, stages: list[StageRecord]) -> dict[str, Any]:
     metadata = read_json(installed_bundle(plan.bundle) / METADATA)
+    metadata["references"] = references_of(plan.network.name, stages)
     formats = metadata["network_data_format"]
     for side, key in (("inputs", "image"), ("outputs", "pred")):
         formats[side][key]["spatial_shape"] = [f"{stride_of(plan)}*n"] * 2

@@ -82,6 +82,12 @@ def test_translated_folders_are_data_and_follow_their_originals_split(retina, tr
     assert real["test"] == ["TRAIN002"]
 
 
+def test_a_preview_shows_the_scan_above_its_translation(translated):
+    preview = np.asarray(Image.open(translated / "spectralis_to_topcon/previews/TRAIN025.png").convert("L"))
+    before, after = (np.median(half) for half in np.array_split(preview[40:, 300:], 2))
+    assert after > before + 25  # Topcon's background is much brighter
+
+
 def test_training_on_a_translation_counts_as_training_on_its_original(retina, translated, tmp_path):
     run("train", "--source", translated / "cirrus_to_topcon", "--steps", 1, "--out", tmp_path / "run", *TINY)
     run("evaluate", tmp_path / "run", vendor(retina, "Cirrus"), "--split", "train", "--out", tmp_path / "scores")

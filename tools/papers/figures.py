@@ -21,6 +21,7 @@ from scanbridge.io.writing import output_path
 from scanbridge.model import Model
 from scanbridge.planning.plan import Plan
 from scanbridge.report import pictures
+from scanbridge.report.colours import structure_colours
 
 PICTURED = ("No adaptation", "DANN", "ADDA", "CycleGAN", "PnP-AdaNet", "Default (U-Net)")
 CHARTED = {"FID": "fid", "LPIPS similarity (%)": "lpips_similarity"}
@@ -36,6 +37,7 @@ def masks(bench: Bench, target: Domain, cells: Mapping[str, Cell]) -> Grid:
     first = next(iter(shown.values()))
     plan = Plan.of_bundle(bench.folder(first) / "run/bundle")
     scored = {row["case"] for row in bench.metrics(first)[0]["cases"] if row["data"] == target.name}
+    colours = list(structure_colours([label.name for label in plan.labels]).values())
     own_values = tuple(plan.structures)
     rows = {}
     for case in [case for case in target.cases if case.name in scored][:3]:
@@ -50,7 +52,8 @@ def masks(bench: Bench, target: Domain, cells: Mapping[str, Cell]) -> Grid:
             drawn[name] = pictures.in_slices(Scan(voxels, image.affine), plan.geometry).volume
         sliced, index = pictures.in_slices(image, plan.geometry), pictures.fullest_slice(drawn["Labels"])
         rows[case.name] = {
-            n: pictures.overlay(sliced, plan.domain(target.name), index, m, True) for n, m in drawn.items()
+            n: pictures.overlay(sliced, plan.domain(target.name), index, m, True, colours=colours)
+            for n, m in drawn.items()
         }
     return rows
 

@@ -9,7 +9,8 @@ def test_a_run_has_its_report_metrics_and_logs(adapted):
     after = metrics["domains"]["ct"]["after"]["summary"]["as_segmented"]["mean"]["dice"]["mean"]
     assert f"<b>{after:.1f}</b> after" in page
     assert "synthetic phantoms" in page
-    assert page.count('src="data:image/') == page.count("src=") == 4 + 3 + 2  # CT, MR and the two stages' curves
+    # In two views: a labelled CT, three more without labels, and an MR. Then the two stages' curves.
+    assert page.count('src="data:image/') == page.count("src=") == 2 * (4 + 3 * 3 + 3) + 2
     events = EventAccumulator(str(adapted / "stages/train")).Reload()
     assert set(events.Tags()["scalars"]) == {"loss", "validation_dice"}
     assert events.Scalars("loss")[-1].value < events.Scalars("loss")[0].value
