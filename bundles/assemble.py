@@ -20,9 +20,18 @@ SHARED = {
 # What differs in a shared config.
 CHANGES = {
     ("mmwhs_pnp_adanet", "train"): {
-        '"network_name": "unet"': '"network_name": "dilated"',
+        '"network_name": "convnext"': '"network_name": "dilated"',
+        '"patch": null': '"patch": 96',
+        '"l2": 0,': '"l2": 1e-05,',
+        '"rotate": "$@plan.geometry.rotation"': '"rotate": 15',
+        '"balanced_loss": false': '"balanced_loss": true',
+        '"foreground_share": 0.5': '"foreground_share": 0.33',
+        '"zoom": 0.3': '"zoom": 0.2',
+        '"elastic": 0.05': '"elastic": 0',
+        '"appearance": "@mild_looks"': '"appearance": null',
         f'"bundle": "{SEGMENTER}"': '"bundle": "mmwhs_pnp_adanet"',
-    }
+    },
+    ("mmwhs_pnp_adanet", "train_gpu"): {'"usual_patch": 256': '"patch": 256'},
 }
 
 

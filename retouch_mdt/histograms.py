@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scanbridge.devices import sent
 from scanbridge.planning.plan import Plan
 
 LEVELS = np.linspace(0, 1, 256)
@@ -44,7 +45,7 @@ class HistogramStep:
         """Pixel by pixel, so that it works on a strip as on the whole B-scan."""
         if self.common is None:
             return common
-        knots, values = common.new_tensor(self.common), common.new_tensor(self.targets[route])
+        knots, values = sent(self.common, common), sent(np.array(self.targets[route]), common)
         upper = torch.searchsorted(knots, common.contiguous()).clamp(1, len(knots) - 1)
         share = (common - knots[upper - 1]) / (knots[upper] - knots[upper - 1])
         return values[upper - 1].lerp(values[upper], share.clamp(0, 1))

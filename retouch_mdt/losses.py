@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import torch
-from monai.networks.layers import GaussianFilter
+from monai.networks.layers import gaussian_1d
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -25,8 +25,15 @@ def gram_matrices(features: Tensor, masks: Tensor) -> Tensor:
     weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-3)
     pixels = features.float().flatten(2).transpose(1, 2)
     with torch.autocast(features.device.type, enabled=False):
+        if not features.is_cpu:  # picking a region's pixels would make a GPU wait
+            return weighted_grams(pixels, weights)
         grams = [_gram(sample, weight) for sample, regions in zip(pixels, weights, strict=True) for weight in regions]
     return torch.stack(grams).unflatten(0, weights.shape[:2])
+
+
+def weighted_grams(pixels: Tensor, weights: Tensor) -> Tensor:
+    """From (sample, pixel, channel) and (sample, region, pixel)."""
+    return torch.stack([(pixels * weight[..., None]).mT @ pixels for weight in weights.unbind(1)], dim=1)
 
 
 def _gram(pixels: Tensor, weight: Tensor) -> Tensor:
@@ -93,6 +100,19 @@ class ContentLoss(nn.Module):
         return F.mse_loss(first, second)
 
 
+class Blur(nn.Module):
+    """MONAI's `GaussianFilter` makes its kernel anew on each call, for which a GPU must wait."""
+
+    kernel: Tensor
+
+    def __init__(self, sigma: float) -> None:
+        super().__init__()
+        self.register_buffer("kernel", gaussian_1d(torch.tensor(sigma), truncated=2.0).view(1, 1, 1, -1))
+
+    def forward(self, image: Tensor) -> Tensor:
+        return F.conv2d(F.conv2d(image, self.kernel, padding="same"), self.kernel.mT, padding="same")
+
+
 class AnatomyLoss(nn.Module):
     """Holds a translation to the image that it started from. Equation 1 has nothing that does.
 
@@ -106,7 +126,7 @@ class AnatomyLoss(nn.Module):
         super().__init__()
         self.vgg, self.layer = vgg, layer
         self.content, self.edges, self.tone = content, edges, tone
-        self.fine, self.coarse = GaussianFilter(2, 2.0, truncated=2.0), GaussianFilter(2, 4.0, truncated=2.0)
+        self.fine, self.coarse = Blur(2.0), Blur(4.0)
 
     def forward(self, translated: Tensor, features: Features, start: Tensor) -> Tensor:
         """`features` are the translation's, and hold `layer`."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retouch_mdt.translator import Translator
+from scanbridge.devices import to_device
 
 Levels = list[Tensor]
 Noise = Tensor | torch.Generator | None  # white noise itself, or where to draw it from
@@ -40,7 +41,8 @@ class DenseTransfer(nn.Module):
         stack = features
         if self.noise:
             if not isinstance(noise, Tensor):
-                noise = torch.randn(len(features), 1, *features.shape[2:], generator=noise).to(features)
+                drawn = torch.randn(len(features), 1, *features.shape[2:], generator=noise)  # alike on every device
+                noise = to_device(drawn.to(features.dtype), features.device)
             stack = torch.cat([stack, noise.expand_as(features[:, :1])], dim=1)
         for layer in self.layers:
             stack = torch.cat([stack.contiguous(memory_format=torch.channels_last), layer(stack)], dim=1)

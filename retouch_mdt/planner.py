@@ -60,6 +60,7 @@ class TranslatorPlanner(Planner):
 
     def make(self) -> Plan:
         study = self.study
+        study.require_sources()
         several = self.between_sources and len(study.sources) > 1
         destinations = [d for d in study.domains if d in study.targets or several or self.both_ways]
         if not destinations or len(study.domains) < 2:

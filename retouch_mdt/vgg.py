@@ -2,50 +2,23 @@
 
 from __future__ import annotations
 
-import pickle
-import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scanbridge.errors import DownloadError, UserError, suggestion
+from scanbridge.devices import sent
+from scanbridge.errors import UserError, suggestion
 from scanbridge.files import PathLike
+from scanbridge.pretrained import read_weights, weights_file
 
 VGG16 = "timm/vgg16.tv_in1k"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CONVOLUTIONS_BY_BLOCK = {13: (2, 2, 3, 3, 3), 16: (2, 2, 4, 4, 4)}  # VGG-16 and VGG-19
-
-
-def weights_file(source: PathLike, knob: str) -> Path:
-    """A file as it is, or the weights of a Hugging Face repository, downloaded once."""
-    if Path(source).is_file():
-        return Path(source)
-    advice = f"Check the name and the connection, or give a file with --set {knob}=FILE."
-    if not re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", str(source)) or Path(source).suffix in (".pt", ".pth", ".safetensors"):
-        raise UserError(f"{source}: neither a weights file nor a hub name. {advice}")
-    try:
-        return Path(hf_hub_download(str(source), "model.safetensors"))
-    except Exception as error:  # the hub's client raises a wide family, which changes between its versions
-        raise DownloadError(f"{source}: its pretrained weights could not be downloaded. {advice}") from error
-
-
-def read_weights(path: Path, prefix: str = "") -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, from a safetensors or PyTorch file."""
-    try:
-        if path.suffix == ".safetensors":
-            with safe_open(path, "pt") as file:
-                names = file.keys()
-                return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
-        weights = torch.load(path, map_location="cpu", weights_only=True)
-        return {name: value for name, value in weights.items() if name.startswith(prefix)}
-    except (SafetensorError, RuntimeError, EOFError, OSError, AttributeError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path}: damaged, or not a file of weights. Download it again.") from error
 
 
 class VGGLayers(nn.Module):
@@ -64,7 +37,7 @@ class VGGLayers(nn.Module):
         for name in wanted:
             if name not in self.layers:
                 raise UserError(f"{self.name} has no layer {name!r}. {suggestion(name, self.layers)}")
-        mean, spread = (image.new_tensor(values).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
+        mean, spread = (sent(np.array(values), image).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
         x = ((image - mean) / spread).contiguous(memory_format=torch.channels_last)
         features: dict[str, Tensor] = {}
         for name, layer in self.layers.items():

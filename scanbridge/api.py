@@ -20,10 +20,21 @@ def load(model: PathLike, device: str | None = None, trust: bool = False) -> Mod
     return Model(model, device, trust).ready()
 
 
-def adapt(source: DataArgument, target: DataArgument, out: PathLike, method: str = "bridge", **options: Any) -> Model:
-    """Run or resume `scanbridge adapt`. The `options` are the fields of `Request`, such as `minutes` or `steps`."""
+def adapt(
+    source: DataArgument = None,
+    target: DataArgument = None,
+    out: PathLike | None = None,
+    method: str = "bridge",
+    **options: Any,
+) -> Model:
+    """Run or resume `scanbridge adapt`. The `options` are the fields of `Request`, such as `minutes` or `steps`.
+
+    With `start=MODEL` it needs no `source`.
+    """
     if not target:
         raise UserError("No target was given. Name the folder of scans to adapt to.")
+    if out is None:
+        raise UserError("No out was given. Name a folder for the run.")
     return _trained(Request("adapt", method, Path(out), as_list(source), as_list(target), **options))
 
 

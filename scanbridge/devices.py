@@ -5,10 +5,14 @@ from __future__ import annotations
 import logging
 from functools import cache
 
+import numpy as np
 import torch
 from torch.nn import functional as F
 
 from scanbridge.errors import UserError
+
+CPU_PIXELS, MOST_PIXELS = 2**17, 2**23
+BYTES_A_PIXEL = 8192  # of free memory. PnP-AdaNet's network at the paper's size needs about a quarter of that.
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +50,25 @@ def _fault_of(name: str | torch.device) -> str | None:
     except (RuntimeError, AssertionError, ImportError) as error:
         return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
     return None
+
+
+def sent(values: np.ndarray, like: torch.Tensor) -> torch.Tensor:
+    """As a tensor of `like`'s type and device."""
+    return to_device(torch.from_numpy(np.ascontiguousarray(values)).to(like.dtype), like.device)
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Without waiting for a GPU to finish its work, so that the next batch is made while it computes."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor if device.type == "cpu" else tensor.to(device)
+
+
+def pixels_at_once(device: torch.device) -> int:
+    """For a pass without gradients. A CPU is fastest while they fit its cache, and a GPU with as many as it holds."""
+    if device.type != "cuda":
+        return CPU_PIXELS
+    return int(np.clip(torch.cuda.mem_get_info(device)[0] // BYTES_A_PIXEL, CPU_PIXELS, MOST_PIXELS))
 
 
 def has_bfloat16(device: torch.device) -> bool:

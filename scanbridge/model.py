@@ -26,7 +26,10 @@ from scanbridge.sharing.models import find_bundle
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`mask` is the same kind of object as the image was, and `labels` names its values. Volumes are in ml."""
+    """`mask` is the same kind of object as the image was, and `labels` names its values. Volumes are in ml.
+
+    `confidence` and each structure's entry in `scores` estimate Dice from 0 to 1. `flags` is empty for a good case.
+    """
 
     mask: Any
     labels: dict[str, int]
@@ -34,6 +37,9 @@ class Segmentation:
     confidence: float
     unfamiliar: bool
     volumes: dict[str, float | None]
+    scores: dict[str, float | None]
+    coverage: dict[str, str]
+    flags: list[str]
 
 
 class Model:
@@ -68,7 +74,8 @@ class Model:
         channels = Scan(item["pred"].numpy(), item["pred"].affine.numpy(), None, item["image"].meta["is_picture"])
         mask = like(replace(channels, voxels=self.plan.label_values[channels.voxels]), image)
         volumes = volumes_of(channels, self.plan)
-        return Segmentation(mask, self.labels, item["domain"], item["confidence"], item["unfamiliar"], volumes)
+        facts = {key: item[key] for key in ("domain", "confidence", "unfamiliar", "coverage", "flags")}
+        return Segmentation(mask, self.labels, volumes=volumes, scores=item["structure_scores"], **facts)
 
     def segment_files(
         self,

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic
-from scanbridge.planning.catalogue import built_in_networks
+from scanbridge.planning.catalogue import built_in_networks, usual_encoder
 from scanbridge.planning.plan import Plan, is_untrained
 from scanbridge.stored import WEIGHTS
 
@@ -112,12 +112,51 @@ def load_model(bundle_root: PathLike, trust: bool = False) -> nn.Module:
     return load_network(build_network(Plan.of_bundle(bundle_root), trust), bundle_root, "cpu").eval()
 
 
-def start_network(plan: Plan, trust: bool, initial_bundle: PathLike | None, device: torch.device | str) -> nn.Module:
-    """The network to train on labels. The initial bundle's adaptation modules are dropped: they would go stale."""
+def start_network(
+    plan: Plan,
+    trust: bool,
+    initial_bundle: PathLike | None,
+    device: torch.device | str,
+    encoder: PathLike | None = None,
+) -> nn.Module:
+    """The network to train on labels. The initial bundle's adaptation modules are dropped: they would go stale.
+
+    Args:
+        encoder: a hub name or a file with the weights that a new network's encoder starts from, in place of its own.
+    """
     if initial_bundle is not None and is_untrained(initial_bundle):
         _refuse_to_run(initial_bundle)
+    network, usual = build_network(plan, trust), usual_encoder(plan)
+    if encoder and (initial_bundle or not usual):
+        raise UserError("Only a new convnext network starts from a pretrained encoder. Leave the encoder out.")
+    if usual and initial_bundle is None:
+        _load_encoder(network, encoder or usual["name"])
     adapted = initial_bundle is not None and Plan.of_bundle(initial_bundle).extra_routes > 0
-    return load_network(build_network(plan, trust), initial_bundle, device, drop_extra=adapted)
+    return load_network(network, initial_bundle, device, drop_extra=adapted)
+
+
+def _load_encoder(network: nn.Module, source: PathLike) -> None:
+    from scanbridge.pretrained import read_weights, weights_file  # segmenting does without the hub's client
+
+    advice = "give its weights with --encoder FILE, or train from scratch with --network unet."
+    weights = read_weights(weights_file(source, "encoder", advice))
+    try:
+        network.get_submodule("source.encoder").load_pretrained(weights)  # type: ignore[operator]
+    except (KeyError, IndexError, RuntimeError) as error:
+        raise UserError(
+            f"{source}: is not a timm ConvNeXt with the widths and depths of the plan's network."
+        ) from error
+
+
+def parameter_groups(part: nn.Module, learning_rate: float, encoder_share: float) -> list[dict[str, Any]]:
+    """For an optimiser. A pretrained encoder learns at a share of the rate, so that it keeps what it knows."""
+    pretrained = {p for module in part.modules() if hasattr(module, "load_pretrained") for p in module.parameters()}
+    groups = [{"params": [p for p in part.parameters() if p not in pretrained]}]
+    slow = {
+        "params": [p for p in part.parameters() if p in pretrained and p.requires_grad],
+        "lr": encoder_share * learning_rate,
+    }
+    return groups + [slow] * bool(pretrained)
 
 
 def weights_digest(network: nn.Module) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Protocol, cast
 
 from torch import Tensor, nn
@@ -42,8 +43,18 @@ def routed(network: nn.Module) -> RoutedNetwork:
 
 
 def with_route(network: nn.Module, route: int) -> nn.Module:
-    """The network with an adaptation module for a target's route: the one it has, or a copy of the source's part."""
-    return network if route <= len(routed(network).dams) else routed(network).plug_in(route)
+    """The network with adaptation modules up to a target's route: those it has, and copies of the source's part."""
+    for missing in range(len(routed(network).dams) + 1, route + 1):
+        network = routed(network).plug_in(missing)
+    return network
+
+
+def weights_along(network: nn.Module, route: int) -> dict[str, Tensor]:
+    """A copy of what an adaptation module must hold, for its route to give the same as this one."""
+    if route == 0:
+        route = len(routed(network).dams) + 1
+        network = with_route(copy.deepcopy(network), route)
+    return copy.deepcopy(routed(network).dam(route).state_dict())
 
 
 def trained_part(network: nn.Module, route: int) -> nn.Module:

@@ -50,11 +50,23 @@ def check(options: Namespace) -> None:
         print(f"Contact sheet: {options.sheet}")
 
 
+def models(options: Namespace) -> None:
+    from scanbridge.installed import pretrained_bundles
+
+    for name, folder in pretrained_bundles().items():
+        about = read_json(folder / "configs/metadata.json")
+        scores = ", ".join(f"{measure}: {value}" for measure, value in about["eval_metrics"].items())
+        facts = [f"On public test cases, {scores}", f"Licence: {about['weights_licence']}"]
+        print(name, about["description"], *facts, f"Card: {folder / 'docs/README.md'}", sep="\n  ")
+
+
 def train(options: Namespace) -> None:
     method_of(options.command, options.method)  # refuses a misspelt one
+    if not (options.source or options.start):
+        raise UserError("Give labelled scans as --source, or a trained model as --from.")
     given = {name: value for name, value in vars(options).items() if name in REQUEST_OPTIONS}
     targets = getattr(options, "target", None) or ()
-    _run(Request(sources=options.source, targets=targets, overrides=dict(options.set), **given), options.started)
+    _run(Request(sources=options.source or (), targets=targets, overrides=dict(options.set), **given), options.started)
 
 
 def demo(options: Namespace) -> None:
@@ -74,6 +86,8 @@ def _run(request: Request, started: float) -> None:
     metrics = run_training(request, started)
     if "directions" in metrics:
         print(format_translation_tables(metrics))
+    for name, verdict in metrics.get("verdicts", {}).items():
+        print(f"Verdict on {name}: {verdict['result']}. {verdict['summary']}", *verdict["advice"], sep="\n  ")
     for name, domain in metrics.get("domains", {}).items():
         if domain["after"]:
             means = {m: domain[m]["summary"][AS_SEGMENTED]["mean"] for m in ("before", "after") if m in domain}
@@ -167,6 +181,7 @@ def label(options: Namespace) -> None:
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "demo": demo,
+    "models": models,
     "check": check,
     "train": train,
     "adapt": train,

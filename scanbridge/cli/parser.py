@@ -76,15 +76,20 @@ def _add_training(parser: argparse.ArgumentParser, command: str) -> None:
     labelled = methods[default].needs_labels
     listed = ", ".join(f"{name} ({method.about})" for name, method in methods.items())
     parser.add_argument("--method", default=default, help=f"{listed}. The default is {default}")
-    _add_list(parser, "--source", "DATA", f"{'labelled scans' if labelled else 'scans'}: {DATA}", required=True)
+    needed = methods[default].without_source is None
+    optional = (
+        "" if needed else ". With --from it may be left out. Corrected cases of a target go by that target's NAME"
+    )
+    _add_list(parser, "--source", "DATA", f"{'labelled scans' if labelled else 'scans'}: {DATA}{optional}", needed)
     parser.add_argument(
         "--out", type=Path, required=True, metavar="RUN", help="the run folder; an unfinished one resumes"
     )
     parser.add_argument("--from", dest="start", metavar="MODEL", help="go on from this model, or fine-tune its target")
-    _add_budget(parser, "default on a CPU: 30")
+    _add_budget(parser, "default on a CPU: 30" + ", or 10 without --source" * (not needed))
     parser.add_argument("--preset", choices=PRESETS, help="sizes and settings (default: by hardware)")
     parser.add_argument("--network", help="a built-in network's name, or the import path of your own")
     if labelled:
+        parser.add_argument("--encoder", metavar="FILE", help="ImageNet weights to start from: a file, or a hub name")
         _add_list(parser, "--labels", "NAME", "structures to segment, by name or value, or all")
         _add_rename(parser)
     _add_list(parser, "--channels", "NAME", CHANNELS)
@@ -108,6 +113,8 @@ def build_parser() -> Parser:
     demo.add_argument("--out", type=Path, required=True, metavar="DIR")
     _add_budget(demo, "default: a fixed number of steps")
     demo.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU if there is one)")
+
+    command("models", "list the pretrained models, with what they take and how they score")
 
     check = command("check", "say what is in data folders, and what is wrong with them")
     check.add_argument("data", nargs="+", metavar="DATA", help=DATA)

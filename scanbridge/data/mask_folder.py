@@ -17,8 +17,9 @@ from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writ
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 
-FORMAT_VERSION = 2  # version 1 had no `model`
+FORMAT_VERSION = 2  # version 1 had no `model`, `flags`, `scores` and `coverage`
 REVIEW, REVIEW_TABLE = "review.json", "review.csv"
+COVERAGE = {"cut": "is cut by the scan's edge", "outside": "lies outside the scan"}
 
 Row = dict[str, Any]
 
@@ -57,7 +58,7 @@ class MaskFolder:
         with in_turn(self.path):
             rows, identity = self._checked_rows({case: (image, *more)}), _identity(image, *more)
             is_same_scan = rows.get(case, {}).get("scan") == identity
-            rows[case] = row | {"scan": identity}
+            rows[case] = _with_defaults(row) | {"scan": identity}
             with self._replacing(path.name) as scratch:
                 write_like(mask, image, scratch / path.name)
                 write_label_table(scratch, self.structures)
@@ -107,10 +108,22 @@ class MaskFolder:
     def _write_list(self, scratch: Path, by_case: dict[str, Row]) -> None:
         rows = sorted(by_case.values(), key=lambda row: row["confidence"])
         write_json(scratch / REVIEW, {"format_version": FORMAT_VERSION, "cases": rows})
-        volumes = {f"{structure.name} (ml)": structure.name for structure in self.structures}
-        columns = ["case", "domain", "confidence", "unfamiliar", *volumes, "model"]
-        cells = [row | {column: row["ml"].get(name) for column, name in volumes.items()} for row in rows]
-        write_csv(scratch / REVIEW_TABLE, [{column: line[column] for column in columns} for line in cells], columns)
+        lines = [self._line(row) for row in rows]
+        write_csv(scratch / REVIEW_TABLE, lines, list(self._line(_with_defaults({"ml": {}}))))
+
+    def _line(self, row: Row) -> Row:
+        names = [structure.name for structure in self.structures]
+        return (
+            {column: row.get(column) for column in ("case", "domain", "confidence", "unfamiliar")}
+            | {f"{name} (ml)": row["ml"].get(name) for name in names}
+            | {"model": row["model"], "flags": "; ".join(row["flags"])}
+            | {f"{name} (score)": row["scores"].get(name) for name in names}
+            | {"coverage": "; ".join(f"{name} {COVERAGE[part]}" for name, part in row["coverage"].items())}
+        )
+
+
+def _with_defaults(row: Row) -> Row:
+    return {"model": None, "flags": [], "scores": {}, "coverage": {}} | row
 
 
 def _masks_in(folder: Path) -> dict[str, Path]:
@@ -129,4 +142,4 @@ def read_review(folder: Path) -> list[Row]:
         return []
     content, present = read_json(folder / REVIEW), _masks_in(folder)
     check_format(folder / REVIEW, content, FORMAT_VERSION)
-    return [{"model": None} | row for row in content["cases"] if row["case"] in present]
+    return [_with_defaults(row) for row in content["cases"] if row["case"] in present]

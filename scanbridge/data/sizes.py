@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scanbridge.wording import times
+from scanbridge.wording import plain, times
 
 LONGEST_BODY = 3000.0  # millimetres
 # How many times wider or narrower than its folder's usual view a scan may be, before it gets a warning or is refused.
@@ -48,7 +48,7 @@ def size_findings(sizes: Mapping[Path, ScanSize]) -> tuple[list[str], list[str]]
         if size.width > LONGEST_BODY and path not in unit_spacing:
             problems.append(f"{about}, larger than any patient. Correct its header's voxel size or unit.")
         elif times_off > UNUSUAL:
-            text = f"{about}, where most are {usual:.3g} mm wide. Check its header's voxel size and unit."
+            text = f"{about}, where most are {plain(usual, 3)} mm wide. Check its header's voxel size and unit."
             (problems if times_off > WRONG else warnings).append(text)
         elif path in unit_spacing and len(unit_spacing) < len(volumes) / 2:
             warnings.append(f"{path}: has a spacing of exactly 1, unlike most. Check that its header was not lost.")
@@ -61,4 +61,5 @@ def unlike_domains(domains: Mapping[str, Sequence[ScanSize]]) -> list[str]:
     if not widths or widths[-1][0] <= UNLIKE_DOMAINS * widths[0][0]:
         return []
     (narrow, first), (wide, second) = widths[0], widths[-1]
-    return [f"{first}: its field of view is {narrow:.3g} mm, and {second}'s {wide:.4g} mm. Check spacings and units."]
+    sizes = f"{plain(narrow, 3)} mm, and {second}'s {plain(wide, 4)} mm"
+    return [f"{first}: its field of view is {sizes}. Check spacings and units."]

@@ -54,7 +54,7 @@ class StoredSplits:
     @classmethod
     def of_study(cls, study: Study, voxels: Mapping[Path, str]) -> StoredSplits:
         """`voxels` holds the `voxel_digest` of each image that has been read."""
-        sources = {domain.name for domain in study.sources if study.labelled}
+        sources = {domain.name for domain in [*study.sources, *study.corrections.values()] if study.labelled}
         return cls(
             [
                 {"domain": domain, "case": case.name, "use": use, "image": _patient_image(case)}

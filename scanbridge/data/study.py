@@ -6,10 +6,11 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.found_labels import require_no_doubt
-from scanbridge.data.layouts import DataArgument, find_domains, require_distinct_names
+from scanbridge.data.layouts import DataArgument, as_list, find_domains, require_distinct_names
 from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
@@ -30,7 +31,7 @@ class Study:
     """Finds its folders only when asked, so that building it from a config has no side effect.
 
     Args:
-        sources: DATA with labels.
+        sources: DATA with labels. One given as `NAME=PATH` with a target's name holds corrected cases of that target.
         targets: DATA to adapt to. No item made here ever names one of its labels.
         labels: the structures to segment, by name or value, or `["all"]`.
         test_cases: case names to hold out.
@@ -39,6 +40,7 @@ class Study:
         earlier_use: for a run that resumes, what it did with a case. That holds, whatever the rules say now.
         fold: `K/N`, to hold out one of N folds.
         rename: other names for the data's structures.
+        most_files: of a target's case, where there is no source to tell.
     """
 
     def __init__(
@@ -52,8 +54,9 @@ class Study:
         earlier_use: Callable[[Domain, Case], str | None] | None = None,
         fold: str | None = None,
         rename: Renames = None,
+        most_files: int = 1,
     ) -> None:
-        self.fold, self.rename = fold, rename
+        self.fold, self.rename, self.most_files = fold, rename, most_files
         self.labelled, self.validates, self.earlier_use = labelled, validates, earlier_use
         self._sources, self._targets = sources, targets
         self.labels = [labels] if isinstance(labels, (str, int)) else labels
@@ -76,12 +79,47 @@ class Study:
         study.validates = validates
         return study
 
+    def with_target_names(self, names: Sequence[str]) -> Study:
+        study, new = copy.copy(self), dict(zip((target.name for target in self.targets), names, strict=True))
+        vars(study).pop("domains", None)
+        study.targets = [replace(target, name=new[target.name]) for target in self.targets]
+        study.corrections = {new[name]: domain for name, domain in self.corrections.items()}
+        return study
+
+    def require_sources(self) -> None:
+        if self.corrections and not self.given_sources:
+            raise UserError(
+                f"The only --source has the name of the target {next(iter(self.corrections))!r}. Rename it."
+            )
+        if not self.given_sources:
+            raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
+
+    def _is_correction(self, argument: object) -> bool:
+        """Two folders that merely have the same name are a clash, so the name must have been typed."""
+        name, equals, _ = str(argument).partition("=")
+        return bool(self.labelled and equals) and not Path(str(argument)).exists() and name in self._target_names
+
+    @cached_property
+    def _target_names(self) -> set[str]:
+        return {domain.name for domain in find_domains(self._targets)}
+
+    @cached_property
+    def corrections(self) -> dict[str, Domain]:
+        """By their target's name. They are few, so all of them are trained on."""
+        found = with_renames(find_domains(list(filter(self._is_correction, as_list(self._sources)))), self.rename)
+        corrections = {}
+        for domain in found:
+            require_no_doubt(domain)
+            if not (cases := tuple(case.in_split("train") for case in domain.part("train") if case.label)):
+                raise UserError(self.no_labels(domain))
+            corrections[domain.name] = replace(domain, name=f"{domain.name}, corrected", cases=cases)
+        return corrections
+
     @cached_property
     def given_sources(self) -> list[Domain]:
         """The sources with their splits, whether or not they have all their labels."""
-        domains = [self._split(domain, spares_a_share=True) for domain in find_domains(self._sources)]
-        if not domains:
-            raise UserError("No source data was given. Name its folder with --source, or as dataset_dir.")
+        arguments = [argument for argument in as_list(self._sources) if not self._is_correction(argument)]
+        domains = [self._split(domain, spares_a_share=True) for domain in find_domains(arguments)]
         domains = domains if self.earlier_use else with_shared_patients_held_out(domains)
         return [split_like(d, original) if (original := _original_of(d, domains)) else d for d in domains]
 
@@ -103,8 +141,8 @@ class Study:
     @cached_property
     def targets(self) -> list[Domain]:
         """A folder with nothing but a test part, such as MM-WHS's `ct_test`, was given to be trained on."""
-        sources = self.given_sources if self._sources else ()
-        most_files = max((len(case.channels or case.images) for d in sources for case in d.cases), default=1)
+        cases = [case for domain in self.given_sources for case in domain.cases]
+        most_files = max((len(case.channels or case.images) for case in cases), default=self.most_files)
         domains = [
             domain
             if domain.part("train")
@@ -159,7 +197,7 @@ class Study:
     def splits(self) -> dict[str, dict[str, list[Case]]]:
         """Each domain's cases by use: `train`, `validation` and `test`."""
         result = {}
-        for domain in self.domains:
+        for domain in [*self.domains, *self.corrections.values()]:
             train, set_aside = self.training_cases(domain), self.set_aside(domain)
             validation = [case for case in domain.part("train") if case.name in set_aside]
             result[domain.name] = {"train": train, "validation": validation, "test": domain.part("test")}

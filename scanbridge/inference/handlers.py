@@ -45,10 +45,9 @@ class AnnounceResults:
             saved = f" -> {item['saved_to']}" if "saved_to" in item else ""
             confidence = f", confidence {item['confidence']:.2f}" if "confidence" in item else ""
             logger.info("%s: %s %s%s%s", item["case"], how, item["domain"], confidence, saved)
-            if item.get("unfamiliar"):
-                logger.warning(
-                    "warning: %s is unlike the scans that this model knows. Distrust its mask.", item["case"]
-                )
+            # What its file warns of has been said already.
+            if flags := [flag for flag in item.get("flags", ()) if flag != item["image"].meta.get("warning")]:
+                logger.warning("warning: %s: %s. Distrust its mask.", item["case"], "; ".join(flags))
 
 
 class ScoreTables:

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer
+from monai.data import MetaTensor
+from monai.inferers import Inferer, sliding_window_inference
 from torch.nn import functional as F
 
+from scanbridge.devices import has_bfloat16, pixels_at_once, to_device
+from scanbridge.inference.views import Network, second_view
+from scanbridge.metrics.agreement import overlaps_of
+from scanbridge.metrics.assessment import Evidence
+from scanbridge.metrics.confidence import familiarity
 from scanbridge.networks import stacked
 from scanbridge.planning.catalogue import stride_of
 from scanbridge.planning.field import field_box, is_wider_than_field, vote_for_centre
 from scanbridge.planning.plan import Plan
 
-Network = Callable[[torch.Tensor, int], torch.Tensor]
-
-PIXELS_AT_ONCE = 2**17
+TILE = 1024  # a slice with more than twice a tile's pixels is seen in overlapping tiles, which bounds the memory
 # The first pass only has to find the anatomy, so it looks at every third slice, row and column of its result.
 LOCATING_STEP = 3
+SURE_AGREEMENT = 0.9  # a scan on which the views agree this well is not tried mirrored
+MIRROR_STEP, MIRROR_MARGIN = 4, 0.05
 
 
 class SlabInferer(Inferer):
@@ -28,26 +33,58 @@ class SlabInferer(Inferer):
 
     A scan wider than the plan's common field gets two passes: one over all of it to locate the field, and one on the
     field, framed as in training. The route comes from the input's metadata, where `RouteDomaind` puts it.
+
+    Args:
+        amp: whether to compute in bfloat16, or None to do so where the device can. Masks are drawn without it, so
+            that they are the same on every machine.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.stride = plan, stride_of(plan)
+    def __init__(self, plan: Plan, amp: bool | None = False) -> None:
+        self.plan, self.stride, self.amp = plan, stride_of(plan), amp
 
     def __call__(self, inputs: torch.Tensor, network: Network, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """The `evidence` in the result's metadata is for `AssessMaskd`, with an entry for each volume."""
         route = int(getattr(inputs, "meta", {}).get("route", 0))
-        volumes = inputs.as_subclass(torch.Tensor)
-        return torch.stack([self.segment(volume, network, route) for volume in volumes])
+        results = [self._with_evidence(volume, network, route) for volume in inputs.as_subclass(torch.Tensor)]
+        probabilities, evidence = zip(*results, strict=True)
+        return MetaTensor(torch.stack(probabilities), meta={"evidence": evidence})
+
+    def _with_evidence(self, volume: torch.Tensor, network: Network, route: int) -> tuple[torch.Tensor, Evidence]:
+        first, second = self.opinions(volume, network, route)
+        agreement, geometry = overlaps_of(first, second, self.plan.labels).agreement, self.plan.geometry
+        # Training has shown the network some scans mirrored or turned over, and then it has no preference.
+        axes = [] if geometry.any_angle or agreement.min() > SURE_AGREEMENT else [1] if geometry.mirror else [1, 2]
+        mirrored = [axis for axis in axes if self._prefers_mirrored(volume, first, _rounded(network), route, axis)]
+        return first, Evidence(tuple(agreement.tolist()), tuple(mirrored))
+
+    def _prefers_mirrored(
+        self, volume: torch.Tensor, probabilities: torch.Tensor, network: Network, route: int, axis: int
+    ) -> bool:
+        """Judged on a few slices, against the same slices as they are."""
+        step = max(1, min(MIRROR_STEP, volume.shape[1] // MIRROR_STEP))
+        mirrored = self._probabilities(volume.flip(axis + 1), network, route, step)
+        own, other = (familiarity(each, self.plan, step) for each in (probabilities[:, ::step], mirrored))
+        return other > own + MIRROR_MARGIN
 
     def segment(self, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
         """The probabilities of one volume. It is indexed (channel, slice, row, column), and they by class instead."""
+        return self._each(volume, [_rounded(network, self.amp)], route)[0]
+
+    def opinions(self, volume: torch.Tensor, network: Network, route: int) -> list[torch.Tensor]:
+        """What `segment` gives, and the same from a second view."""
+        second = second_view(_rounded(network), self.plan.geometry)
+        return self._each(volume, [_rounded(network, self.amp), second], route)
+
+    def _each(self, volume: torch.Tensor, networks: list[Network], route: int) -> list[torch.Tensor]:
         geometry = self.plan.geometry
         if not is_wider_than_field(volume.shape[1:], geometry):
-            return self._probabilities(volume, network, route)
-        box = field_box(volume.shape[1:], geometry, self.locate(volume, network, route))
-        result = volume.new_zeros((self.plan.classes, *volume.shape[1:]))
-        result[0] = 1
-        result[(slice(None), *box)] = self._probabilities(volume[(slice(None), *box)], network, route)
-        return result
+            return [self._probabilities(volume, network, route) for network in networks]
+        box = (slice(None), *field_box(volume.shape[1:], geometry, self.locate(volume, networks[0], route)))
+        results = [volume.new_zeros((self.plan.classes, *volume.shape[1:])) for _ in networks]
+        for result, network in zip(results, networks, strict=True):
+            result[0] = 1
+            result[box] = self._probabilities(volume[box], network, route)
+        return results
 
     def locate(self, volume: torch.Tensor, network: Network, route: int) -> list[float]:
         """The voxel at the centre of the structures."""
@@ -70,8 +107,24 @@ class SlabInferer(Inferer):
 
         reach = geometry.adjacent_slices // 2
         neighbours = (torch.arange(0, slices, step)[:, None] + torch.arange(-reach, reach + 1)).clamp(0, slices - 1)
-        results = []
-        for indices in neighbours.split(max(1, PIXELS_AT_ONCE // (height * width))):
-            logits = network(stacked(padded[:, indices].transpose(0, 1)), route)
+        neighbours, results = to_device(neighbours, volume.device), []
+        for indices in neighbours.split(max(1, pixels_at_once(volume.device) // (height * width))):
+            logits = _in_tiles(network, stacked(padded[:, indices].transpose(0, 1)), route)
             results.append(logits[..., top : top + rows, left : left + columns].float().contiguous().softmax(dim=1))
         return torch.cat(results).transpose(0, 1)
+
+
+def _rounded(network: Network, amp: bool | None = None) -> Network:
+    def in_bfloat16(slabs: torch.Tensor, route: int) -> torch.Tensor:
+        with torch.autocast(slabs.device.type, torch.bfloat16, enabled=amp or has_bfloat16(slabs.device)):
+            return network(slabs, route)
+
+    return network if amp is False else in_bfloat16
+
+
+def _in_tiles(network: Network, slabs: torch.Tensor, route: int) -> torch.Tensor:
+    if math.prod(slabs.shape[2:]) <= 2 * TILE**2:
+        return network(slabs, route)
+    size = [min(TILE, side) for side in slabs.shape[2:]]
+    logits = sliding_window_inference(slabs, size, 1, lambda tile: network(tile, route), 0.125, "gaussian")
+    return torch.as_tensor(logits)

@@ -13,7 +13,7 @@ from scanbridge import __version__
 from scanbridge.errors import UserError
 from scanbridge.label.serving import ServedModel
 from scanbridge.label.store import AppFolder
-from scanbridge.label.tasks import FineTune, Infer, LeastConfident
+from scanbridge.label.tasks import Adapt, FineTune, Infer, LeastConfident
 
 NAME = "scanbridge"  # of the model, in URLs
 
@@ -30,7 +30,7 @@ class App(MONAILabelApp):
         return {NAME: Infer(self.served)}
 
     def init_trainers(self) -> dict[str, Any]:
-        return {NAME: FineTune(self.served)} if self.segments else {}
+        return {NAME: FineTune(self.served), "adapt": Adapt(self.served)} if self.segments else {}
 
     def init_strategies(self) -> dict[str, Any]:
         return ({"least_confident": LeastConfident(self.served)} if self.segments else {}) | {"random": Random()}

@@ -12,12 +12,14 @@ from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.label_table import read_label_table
 from scanbridge.data.labelling import Labelling
 from scanbridge.errors import UserError, fitting_in_memory
-from scanbridge.files import scratch_folder
+from scanbridge.files import scratch_folder, write_csv
 from scanbridge.io.formats import content_digest
 from scanbridge.io.segments import segment_names
 from scanbridge.label.store import AppFolder
 from scanbridge.model import Model
 from scanbridge.planning.plan import Plan
+from scanbridge.runs.request import Request
+from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.corrections import recognised_domain
 from scanbridge.stored import WEIGHTS
@@ -36,7 +38,16 @@ class ServedModel:
 
     def __init__(self, app: AppFolder, domain: str | None = None, device: str | None = None, trust: bool = False):
         self.app, self.domain, self.device, self.trust = app, domain, device, trust
-        self.plan = Plan.of_bundle(app.start)
+
+    @property
+    def plan(self) -> Plan:
+        """Adapting adds a domain, and changes no structure."""
+        return Plan.of_bundle(self.app.base)
+
+    def _domain(self, named: str | None) -> str | None:
+        """Once the model has been adapted here, the domain that all the scans belong to is the new one."""
+        is_adapted = self.app.base != self.app.start
+        return named or (self.plan.domains[-1].name if is_adapted and self.domain else self.domain)
 
     @property
     def model(self) -> Model:
@@ -44,13 +55,13 @@ class ServedModel:
         return _opened(latest, content_digest(latest / WEIGHTS), self.device, self.trust)
 
     def predict(self, image: Path, domain: str | None, to: str | None = None) -> dict[str, Any]:
-        return self.model.predict(image, domain=domain or self.domain, to=to)
+        return self.model.predict(image, domain=self._domain(domain), to=to)
 
     def correction(self, image: Path, label: Path, domain: str | None, segments: Sequence[Mapping[str, Any]]) -> Item:
         """A labelled case to train on. `segments` is the list that 3D Slicer sends with a label."""
         labelling = Labelling(self._table(label, segments), tuple(self.plan.structures))
         case = Case(image.name, (image,), label)
-        domain = domain or self.domain or recognised_domain(case, self.plan)
+        domain = self._domain(domain) or recognised_domain(case, self.plan)
         return labelled_item(case, domain, labelling)
 
     def _table(self, label: Path, segments: Sequence[Mapping[str, Any]]) -> tuple[Structure, ...]:
@@ -65,12 +76,30 @@ class ServedModel:
             raise UserError(f"{label}: has a segment {unknown[0]!r}, and lacks one of {listed}. Name them alike.")
         return table or served
 
+    def adapt(self, images: Sequence[Path], steps: int | None) -> dict[str, Any]:
+        """Give unlabelled scans a domain and a route of their own, before any fine-tuning. Returns the verdict."""
+        if not images:
+            raise UserError("There are no unlabelled scans to adapt to. Add some to the server's folder.")
+        with scratch_folder(self.app.start.parent) as scratch:
+            write_csv(scratch / "local.csv", [{"image": str(image)} for image in images], ["image"])
+            options: dict[str, Any] = {
+                "start": self.app.base,
+                "steps": steps,
+                "device": self.device,
+                "trust": self.trust,
+            }
+            metrics = run_training(
+                Request("adapt", "bridge", scratch / "run", (), [f"local={scratch / 'local.csv'}"], **options)
+            )
+            (verdict,) = metrics["verdicts"].values()
+            return {"model": str((scratch / "run/bundle").rename(self.app.next)), "verdict": verdict}
+
     def fine_tune(self, corrections: Sequence[Item], steps: int) -> Path:
         """Train each domain's own route on its cases. It starts afresh each time, so no case is learned twice."""
         if not corrections:
             raise UserError("There are no labels to train on. Submit a corrected mask first.")
         with fitting_in_memory("Fine-tuning"), scratch_folder(self.app.start.parent) as scratch:
-            bundle = self.app.start
+            bundle = self.app.base
             for number, domain in enumerate(sorted({str(item["domain"]) for item in corrections})):
                 values: dict[str, Any] = {
                     "initial_bundle": bundle,

@@ -8,6 +8,7 @@ from scanbridge.errors import UserError
 from scanbridge.files import atomic_folder, write_text
 from scanbridge.model import Model
 from scanbridge.networks import load_model, weights_digest
+from scanbridge.planning.plan import Plan
 from scanbridge.sharing.export import clean_copy
 
 MAIN = '"""MONAI Label looks for its app in this file."""\n\nfrom scanbridge.label.app import App  # noqa: F401\n'
@@ -34,10 +35,17 @@ class AppFolder:
         elif len({weights_digest(load_model(folder, model.trust)) for folder in (self.start, model.folder)}) > 1:
             raise UserError(f"{self.path}: was set up with another model. Give that one, or choose a new --out.")
 
+    def _models(self) -> list[Path]:
+        return sorted((f for f in self.start.parent.iterdir() if f.name.isdecimal()), key=lambda f: int(f.name))
+
     @property
     def latest(self) -> Path:
-        numbers = [int(folder.name) for folder in self.start.parent.iterdir() if folder.name.isdecimal()]
-        return self.start.with_name(str(max(numbers)))
+        return self._models()[-1]
+
+    @property
+    def base(self) -> Path:
+        """What fine-tuning starts from: the start, or the last model that adapting gave a further domain."""
+        return max(self._models(), key=lambda folder: len(Plan.of_bundle(folder).domains))
 
     @property
     def next(self) -> Path:

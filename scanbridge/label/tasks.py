@@ -58,7 +58,7 @@ class Infer(InferTask):
         os.close(handle)
         fields = segment_fields(list(self.labels)) if asked == SEGMENTS else {}
         write_like(Scan(item["pred"].numpy(), item["pred"].affine.numpy()), image, Path(result), fields)
-        facts = {key: item[key] for key in ("domain", "confidence", "unfamiliar") if key in item}
+        facts = {key: item[key] for key in ("domain", "confidence", "unfamiliar", "flags") if key in item}
         return result, facts | ({"to": item["targets"][0]} if "targets" in item else {"label_names": self.labels})
 
 
@@ -83,6 +83,20 @@ class FineTune(TrainTask):
         ]
         bundle = self.served.fine_tune(corrections, request.get("steps", self.steps))
         return {"model": str(bundle), "cases": len(corrections)}
+
+
+class Adapt(TrainTask):
+    def __init__(self, served: ServedModel) -> None:
+        super().__init__("Adapts the model to the unlabelled scans. With 0 steps it takes its usual time")
+        self.served = served
+
+    def config(self) -> dict[str, Any]:
+        return {"steps": 0}
+
+    def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
+        datastore.refresh()
+        images = [Path(datastore.get_image_uri(case)) for case in _visible(datastore.get_unlabeled_images())]
+        return self.served.adapt(images, request.get("steps") or None)
 
 
 class LeastConfident(Strategy):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from scanbridge.masks import largest_component
-from scanbridge.planning.plan import LabelPlan
+from scanbridge.planning.plan import LabelPlan, Plan
 
 # A scan is unfamiliar when the confidence in what was found is below this, or its volume below this share of usual.
 LEAST_CONFIDENCE = 0.6
@@ -17,13 +17,6 @@ LEAST_VOLUME = 0.03
 # Or when its confidence falls short of 1 this many times as far as usual, and also this much farther.
 SHORTFALL_FACTOR, SHORTFALL_MARGIN = 3, 0.1
 TRACE = 0.25  # of the usual volume. Less of a structure that may be absent says nothing about the scan.
-
-
-class Assessment(NamedTuple):
-    """`confidence` runs from 0 to 1, and ranks a model's cases. It is not a calibrated Dice."""
-
-    confidence: float
-    unfamiliar: bool
 
 
 class StructureConfidence(NamedTuple):
@@ -56,13 +49,17 @@ def structure_confidence(
     return StructureConfidence(confidence, volumes)
 
 
-def assess(
-    probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float, usual: float | None = None
-) -> Assessment:
+def is_unfamiliar(found: StructureConfidence, labels: Sequence[LabelPlan], usual: float | None = None) -> bool:
     """`usual` is the overall confidence of the domain's training scans, where that was measured."""
-    found, least = structure_confidence(probabilities, labels, voxel_volume), LEAST_CONFIDENCE
+    least = LEAST_CONFIDENCE
     if usual is not None:
         least = max(least, min(1 - SHORTFALL_FACTOR * (1 - usual), usual - SHORTFALL_MARGIN))
     expected = sum(label.volume for label in labels if label.always_present)
-    unfamiliar = bool((found.overall or 1.0) < least or found.volumes.sum() < LEAST_VOLUME * expected)
-    return Assessment(0.0 if unfamiliar else round(float(found.confidence.mean()), 4), unfamiliar)
+    return bool((found.overall or 1.0) < least or found.volumes.sum() < LEAST_VOLUME * expected)
+
+
+def familiarity(probabilities: torch.Tensor, plan: Plan, step: int = 1) -> float:
+    """From 0 to 1: how surely and how fully the structures were found, on every `step`-th slice."""
+    found = structure_confidence(probabilities, plan.labels, step * float(np.prod(plan.geometry.spacing)) / 1000)
+    fullness = np.minimum(1, 2 * found.volumes / [label.volume for label in plan.labels])
+    return float(np.mean(found.confidence * fullness))

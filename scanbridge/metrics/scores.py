@@ -20,6 +20,7 @@ Row = dict[str, Any]
 
 DISTANCES = ("asd_voxels", "asd_mm", "hd95_mm")
 MEASURES = ("dice", *DISTANCES)
+SPECKLED = 2  # times as many surface voxels as the other mask
 ALL, LARGEST = "all", "largest"  # which components of a prediction are scored
 
 
@@ -37,8 +38,7 @@ def score_structure(pred: np.ndarray, truth: np.ndarray, spacing: np.ndarray) ->
     box = bounding_box(pred | truth)
     pred, truth = pred[box], truth[box]
     surfaces = _surface(pred), _surface(truth)
-    in_voxels = _directed_distances(*surfaces)
-    in_mm = _directed_distances(*(surface * spacing for surface in surfaces))
+    in_voxels, in_mm = (_directed_distances(*surfaces, size) for size in (np.ones(pred.ndim), spacing))
     return {
         "status": "found",
         "dice": 200 * int(np.count_nonzero(pred & truth)) / (predicted + present),
@@ -49,12 +49,16 @@ def score_structure(pred: np.ndarray, truth: np.ndarray, spacing: np.ndarray) ->
 
 
 def _surface(mask: np.ndarray) -> np.ndarray:
-    return np.argwhere(mask & ~ndimage.binary_erosion(mask))
+    return np.asarray(mask & ~ndimage.binary_erosion(mask))
 
 
-def _directed_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _directed_distances(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     def nearest(points: np.ndarray, surface: np.ndarray) -> np.ndarray:
-        return np.asarray(KDTree(surface, balanced_tree=False, compact_nodes=False).query(points)[0])
+        # A tree is slow for points far from the surface, of which a speckled mask has very many.
+        if np.count_nonzero(points) > SPECKLED * np.count_nonzero(surface) + points.size / 200:
+            return np.asarray(ndimage.distance_transform_edt(~surface, spacing)[points])
+        tree = KDTree(np.argwhere(surface) * spacing, balanced_tree=False, compact_nodes=False)
+        return np.asarray(tree.query(np.argwhere(points) * spacing)[0])
 
     return nearest(first, second), nearest(second, first)
 

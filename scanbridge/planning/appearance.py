@@ -31,6 +31,7 @@ CLEAR_MARGIN = 0.5
 # How much nearer to a CT domain a scan without Hounsfield units may be, before it is suspected of being one.
 RESCALED_MARGIN = 1.0
 WINDOWED_AIR = 0.1  # the least share of a windowed CT's voxels that have its lowest value
+ADAPT_IT = " If it is from another scanner, run scanbridge adapt --from MODEL --target SCANS --out RUN."
 NOISE_FLOOR = 0.2  # the least share of an MR's other voxels that lie just above its lowest value
 
 
@@ -69,6 +70,8 @@ def recognise(
             return modality == "CT" or lead >= -CLEAR_MARGIN or distance(rival) > FARTHEST / 2
         if rival.hounsfield and not hounsfield:
             return modality == "MR" or distance(nearest) <= FARTHEST
+        if rival.added or nearest.added:  # it was adapted from the other, so either route is a fair choice
+            return distance(nearest) <= FARTHEST
         # By its own spread alone, a varied domain would claim a uniform one's outliers.
         pooled = np.hypot(rival.appearance.spread, nearest.appearance.spread) / np.sqrt(2)
         pooled_lead = distance(rival, pooled) - distance(nearest, pooled)
@@ -96,17 +99,39 @@ def recognise(
         rivals = [rival for rival in domains if (rival.route, _windows(rival)) != (nearest.route, _windows(nearest))]
         if all(is_ruled_out(rival, nearest) for rival in rivals):
             return nearest
-    raise unclear(path, domains)
+    raise unclear(path, domains, ADAPT_IT)
+
+
+def is_misfit(voxels: np.ndarray, named: DomainPlan, domains: Sequence[DomainPlan], modality: str | None) -> bool:
+    """Whether a scan is far from the domain that it was given as, or is plainly of one with another route."""
+    features = appearance(voxels, as_ct=named.hounsfield)
+    if not named.hounsfield and any(domain.hounsfield for domain in domains) and is_hounsfield(voxels, modality):
+        return True
+    own = deviation(features, named.appearance)
+    rivals = [d for d in domains if d.route != named.route and d.hounsfield == named.hounsfield]
+    return own > 2 * FARTHEST or (own > FARTHEST and any(deviation(features, d.appearance) < own / 2 for d in rivals))
+
+
+def likest(domain: DomainPlan, others: Sequence[DomainPlan]) -> str | None:
+    """The name of another model's domain to take this one's scans for: its namesake, or else the most alike."""
+    if any(other.name == domain.name for other in others):
+        return domain.name
+    possible = [other for other in others if domain.hounsfield or not other.hounsfield]
+    ranks = {
+        d.name: (d.hounsfield != domain.hounsfield, deviation(domain.appearance.mean, d.appearance)) for d in possible
+    }
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def _windows(domain: DomainPlan) -> list[tuple[float, float] | None]:
     return [scaling.window for scaling in domain.scalings]
 
 
-def unclear(path: object, domains: Sequence[DomainPlan]) -> UserError:
+def unclear(path: object, domains: Sequence[DomainPlan], advice: str = "") -> UserError:
     names = ", ".join(domain.name + " in Hounsfield units" * domain.hounsfield for domain in domains)
     return UserError(
         f"{path}: does not clearly look like one of the model's domains ({names}). If it is one, name it with --domain."
+        + advice
     )
 
 

@@ -31,9 +31,15 @@ def plan_network(name: str, size: str, translator: bool = False) -> NetworkPlan:
     return NetworkPlan(name=name)
 
 
-def stride_of(plan: Plan) -> int:
+def stride_of(plan: Plan | NetworkPlan) -> int:
     """What the height and width of the network's input must be multiples of."""
-    return int(built_in_networks().get(plan.network.name, {}).get("stride", USUAL_STRIDE))
+    network = plan.network if isinstance(plan, Plan) else plan
+    return int(built_in_networks().get(network.name, {}).get("stride", USUAL_STRIDE))
+
+
+def usual_encoder(plan: Plan) -> dict[str, str] | None:
+    """The `name`, `credit` and `licence` of the pretrained weights that the network starts from, if it has any."""
+    return built_in_networks().get(plan.network.name, {}).get("encoder")  # type: ignore[no-any-return]
 
 
 def check_patch(plan: Plan) -> None:

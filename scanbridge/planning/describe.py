@@ -8,7 +8,7 @@ from scanbridge.wording import by_channel, times
 
 def _scaling(scaling: Scaling) -> str:
     if scaling.window is None:
-        return "top 2% cut, then z-scored per volume"
+        return "z-scored by each scan's tissue" if scaling.by_tissue else "top 2% cut, then z-scored per volume"
     return f"fixed window {scaling.window[0]:g} to {scaling.window[1]:g}{' HU' * scaling.hounsfield}"
 
 
@@ -41,6 +41,7 @@ def describe(plan: Plan) -> list[tuple[str, str]]:
             ("Spacing", f"{times(geometry.spacing)} mm (slice, row, column)"),
             ("Field", f"{times(geometry.field)} mm, located in each wider scan" if geometry.field else "whole scans"),
         ]
+    facts += [("Angle", "any, since the labelled structures have no fixed one")] * geometry.any_angle
     if plan.is_translator:
         return facts + [("Domain", f"{domain.name}: {_translation(domain)}") for domain in plan.domains]
     facts += [(domain.role.capitalize(), f"{domain.name}: {_normalisation(domain)}") for domain in plan.domains]

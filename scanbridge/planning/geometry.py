@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ PLANE_ACROSS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")  # by R, A, S
 CONTEXT = 1.6  # a patch sees at most this many times the structures' extent
 MISMATCH = 1.4  # fields of view differ when one is this many times another
 FIELD_MARGIN = 1.2  # the common field holds this many times the largest extent of the structures
+LARGEST_PATCH = 1.5  # times the preset's usual side
 PATCHES_IN_PICTURE = 2.0  # a segmenter's 2D slice is shrunk until its longer side is this many patches
 
 
@@ -72,7 +73,7 @@ def along(plane: Plane | None, ras: np.ndarray, signed: bool = False) -> np.ndar
         return ras
     codes = AXCODES[plane]
     signs = np.array([-1 if signed and code in "LPI" else 1 for code in codes])
-    return signs * ras[["RLAPSI".index(code) // 2 for code in codes]]
+    return (signs * ras[["RLAPSI".index(code) // 2 for code in codes]].T).T
 
 
 def rounded(values: Any) -> Any:
@@ -84,9 +85,35 @@ def geometry_2d(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, int],
     in_mm = all((scan.spacing[1:] != 1).any() for scans in domains for scan in scans)
     spacing = np.max([np.median([scan.spacing for scan in scans], axis=0) for scans in domains], axis=0)
     sizes = [scan.field_of_view / (spacing if in_mm else scan.spacing) for scans in domains for scan in scans]
+    side = None
+    if shrink and not in_mm:  # the first source sets the scale
+        sizes = sizes[: len(domains[0])]
+        side = rounded([np.median([np.sqrt(size[1:].prod()) for size in sizes])])[0]
     factor = max(1.0, (np.median(sizes, axis=0)[1:] / patch).max() / PATCHES_IN_PICTURE) if shrink else 1.0
-    spacing = (spacing if in_mm else np.ones(3)) * (1, factor, factor)
-    unit: Literal["mm", "pixel"] = "mm" if in_mm else "pixel"
     return Geometry(
-        dimensions=2, plane=None, mirror=True, unit=unit, spacing=rounded(spacing), patch=patch, adjacent_slices=1
+        dimensions=2,
+        plane=None,
+        mirror=True,
+        picture_side=side,
+        unit="mm" if in_mm else "pixel",
+        spacing=rounded((spacing if in_mm else np.ones(3)) * (1, factor, factor)),
+        patch=patch,
+        adjacent_slices=1,
     )
+
+
+def with_fitting_patch(geometry: Geometry, scans: Sequence[ScanSurvey], stride: int) -> Geometry:
+    """The patch, made up to a half larger, so that it holds the structures and their context.
+
+    Structures that the largest patch could not hold, such as a retina's vessels, must be known by their look alone.
+    """
+    sizes = []
+    for scan in fullest([scan for scan in scans if scan.extent is not None]):
+        view, extent, spacing = (
+            along(geometry.plane, np.asarray(x)) for x in (scan.field_of_view, scan.extent, scan.spacing)
+        )
+        sizes.append(np.minimum(view, CONTEXT * extent) / spacing * geometry.zooms(view / spacing, spacing))
+    needed, usual = np.median(sizes, axis=0)[1:].max(), max(geometry.patch)
+    largest = LARGEST_PATCH * usual
+    side = usual if needed > PATCHES_IN_PICTURE * largest else np.clip(needed, usual, largest)
+    return geometry.model_copy(update={"patch": (stride * max(1, round(side / stride)),) * 2})

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,6 +22,7 @@ from scanbridge.stored import PLAN
 FORMAT_VERSION = 3  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
+PICTURE_SLACK = 1.15  # a picture within this factor of the usual size keeps its scale
 
 Plane = Literal["axial", "coronal", "sagittal"]
 Vector = tuple[float, float, float]
@@ -61,6 +64,9 @@ class Geometry(PlanPart):
         dimensions: in 2D each slice stands alone, as a picture or a B-scan does, and none is interpolated.
         plane: the body's plane that slices lie in. Scans without anatomical axes have none, and are never flipped.
         mirror: whether training may swap a slice's left and right.
+        any_angle: whether scans may lie at any angle in their plane, so that training turns them all the way round.
+        picture_side: for pictures without a physical size, the square root of the labelled ones' usual area. A much
+            larger or smaller picture is taken to show the same with other pixels.
         unit: of `spacing`. In `pixel`, for scans without a physical size, headers are ignored.
         patch: rows and columns of a training slab.
         field: the box that all domains see, where some see much more than others. Scans are cut to it.
@@ -69,6 +75,8 @@ class Geometry(PlanPart):
     dimensions: Literal[2, 3] = 3
     plane: Plane | None
     mirror: bool = False
+    any_angle: bool = False
+    picture_side: PositiveFloat | None = None
     unit: Literal["mm", "pixel"] = "mm"
     spacing: Size
     patch: tuple[PositiveInt, PositiveInt]
@@ -86,6 +94,21 @@ class Geometry(PlanPart):
         """nibabel's transform from a file's axes to that orientation, or back."""
         ends = nib.io_orientation(affine), nib.orientations.axcodes2ornt(self.axcodes(affine))
         return np.asarray(nib.orientations.ornt_transform(*(ends[::-1] if back else ends)))
+
+    def zooms(self, shape: Sequence[int] | np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
+        """By how much a scan is enlarged onto this grid. All three are ordered slice, row, column."""
+        own = np.array(spacing, dtype=float) if self.unit == "mm" else np.ones(3)
+        if self.picture_side:
+            ratio = self.picture_side / math.sqrt(shape[1] * shape[2])
+            own *= ratio / np.clip(ratio, 1 / PICTURE_SLACK, PICTURE_SLACK)
+        zooms = own / self.spacing
+        zooms[0] = 1 if self.dimensions == 2 else zooms[0]
+        return zooms
+
+    @property
+    def rotation(self) -> float:
+        """How far augmentation turns a patch either way, in degrees."""
+        return 180.0 if self.any_angle else 20.0
 
     @property
     def shift(self) -> float:
@@ -124,10 +147,12 @@ class Scaling(PlanPart):
     Attributes:
         hounsfield: whether it is CT in Hounsfield units.
         window: the fixed range that is shown. Without one, each volume is z-scored.
+        by_tissue: whether that z-score leaves out air, padding and saturated borders.
     """
 
     hounsfield: bool
     window: tuple[float, float] | None
+    by_tissue: bool = False
 
     @model_validator(mode="after")
     def _window_rises(self) -> Scaling:
@@ -143,6 +168,7 @@ class DomainPlan(PlanPart):
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
         scaling: for each of the plan's channels, in their order.
         appearance: of the first channel.
+        added: whether it joined a finished model, whose other domains may look much like it.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
@@ -154,6 +180,7 @@ class DomainPlan(PlanPart):
     route: Annotated[int, Field(ge=0)] = 0
     scaling: dict[str, Scaling]
     appearance: Appearance
+    added: bool = False
     corrected: bool = False
     usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     marks: list[tuple[float, float, float, float]] = []
@@ -179,6 +206,7 @@ class LabelPlan(PlanPart):
         offset: from the centre of all structures to its own, in millimetres.
         spread: its voxels' standard deviation along each axis, in millimetres.
         volume: its median, in millilitres.
+        volume_spread: the standard deviation of its volume's logarithm.
         grid_dice: its mean Dice, in percent, after a round trip to the plan's grid and back.
     """
 
@@ -189,6 +217,7 @@ class LabelPlan(PlanPart):
     offset: Vector
     spread: Size
     volume: PositiveFloat
+    volume_spread: Annotated[float, Field(ge=0)] = 0.3
     grid_dice: Annotated[float, Field(ge=0, le=100)] | None = None
 
 
@@ -302,6 +331,10 @@ class Plan(PlanPart):
         domains = [domain.model_copy(update=untrained) for domain in self.domains]
         return self.model_copy(update={"domains": domains, "locator_route": None})
 
+    def with_own_routes(self) -> Plan:
+        """The plan once every target has a route of its own."""
+        return reduce(Plan.with_own_route, range(1, len(self.targets) + 1), self)
+
     def as_cascade(self) -> Plan:
         if self.geometry.dimensions == 2:
             raise UserError("A cascade locates structures in a body volume. Train on OCT and pictures without it.")
@@ -318,9 +351,11 @@ class Plan(PlanPart):
         """Without what is measured after training."""
         return self.with_usual_confidence(dict.fromkeys(domain.name for domain in self.domains))
 
-    def with_corrections(self, number: int | str) -> Plan:
+    def with_corrections(self, number: int | str, corrected: bool = True) -> Plan:
         target = self.target(number)
-        domains = [d.model_copy(update={"corrected": True}) if d is target else d for d in self.domains]
+        domains = [
+            d.model_copy(update={"corrected": corrected or d.corrected}) if d is target else d for d in self.domains
+        ]
         return self.model_copy(update={"domains": domains})
 
     def with_own_route(self, number: int | str, **network_args: Any) -> Plan:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +17,23 @@ from scanbridge.data.study import Study
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike, read_json
 from scanbridge.io.channels import ChannelChoice
+from scanbridge.planning.angle import has_fixed_angle
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
-from scanbridge.planning.catalogue import check_patch, plan_network
+from scanbridge.planning.catalogue import check_patch, plan_network, stride_of
 from scanbridge.planning.channels import Wanted, choose_channels
-from scanbridge.planning.geometry import along, choose_plane, fullest, plan_geometry, rounded
+from scanbridge.planning.geometry import (
+    LARGEST_PATCH,
+    along,
+    choose_plane,
+    fullest,
+    plan_geometry,
+    rounded,
+    with_fitting_patch,
+)
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, Scaling, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
-from scanbridge.planning.survival import refined, survival
+from scanbridge.planning.survival import refined, sharpened, survival
 from scanbridge.planning.upgrade import upgraded
 from scanbridge.stored import PLAN
 
@@ -41,10 +51,11 @@ class Planner:
         bundle: the installed bundle that will run the model.
         network_name: a built-in network, or the import path of the user's own.
         size: which of the network's sizes, by preset name.
-        patch: the side of a training slab, or its rows and columns.
+        patch: the side of a training slab, or its rows and columns. None chooses one near `usual_patch`.
         overrides: a JSON file with any part of a plan.
         tight_field: whether to cut every scan to the structures, as a cascade does.
         ct_window: whether CT is shown in a fixed window. Without one it is scaled like MR, as in PnP-AdaNet.
+        by_tissue: whether z-scores leave out air and padding. PnP-AdaNet's do not.
         channels: those to take, by name or number. By default all are taken.
     """
 
@@ -52,17 +63,20 @@ class Planner:
     bundle: str
     network_name: str
     size: str
-    patch: int | Sequence[int]
+    patch: int | Sequence[int] | None
     overrides: PathLike | None = None
     tight_field: bool = False
     ct_window: bool = True
     channels: Wanted = None
+    by_tissue: bool = True
+    usual_patch: int = 128
 
     def stored_or_new(self, bundle_root: PathLike) -> Plan:
         is_stored = (Path(bundle_root) / PLAN).is_file() or (is_untrained(bundle_root) and self.study.is_empty)
         return Plan.of_bundle(bundle_root) if is_stored else self.make()
 
     def make(self) -> Plan:
+        self.study.require_sources()
         return self._make(choose_channels(self.study.domains, self.channels))
 
     def _make(self, choice: ChannelChoice) -> Plan:
@@ -70,7 +84,8 @@ class Planner:
         study = self.study
         structures = choose_structures(study.sources[0], study.labels)
         surveys, is_oct = {}, any(domain.is_oct for domain in study.domains)
-        for domain in study.domains:
+        domains = study.sources + study.targets
+        for domain in domains:
             labelling = (
                 labelling_to_train(domain, structures, domain.part("train")) if domain in study.sources else None
             )
@@ -83,26 +98,34 @@ class Planner:
         windows = {name: _plan_window(labelled, n) if self.ct_window else None for n, name in enumerate(choice.used)}
         outlines = _outlines(labelled, len(structures))
 
-        def plan_for(plane: Plane | None, patch: tuple[int, int]) -> Plan:
+        def plan_for(plane: Plane | None, patch: int | Sequence[int] | None) -> Plan:
             labels = [_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)]
-            geometry = refined(outlines, plan_geometry(list(surveys.values()), plane, patch, self.tight_field))
+            start = rows_and_columns(patch or self.usual_patch)
+            coarse = plan_geometry(list(surveys.values()), plane, start, self.tight_field)
             oct_ = any(scan.is_oct for scan in labelled)
+            is_fixed = has_fixed_angle(fullest(labelled), plane)
+            # Where structures are told apart by their places, a patch must go on seeing as much.
+            least_pixel = min(coarse.spacing[1:]) / (1 if patch else LARGEST_PATCH) if is_fixed and not oct_ else 0
+            geometry = sharpened(outlines, refined(outlines, coarse), least_pixel)
+            geometry = geometry if patch else with_fitting_patch(geometry, labelled, stride_of(network))
+            turns = {"mirror": coarse.mirror and (oct_ or not _has_sides(labels)), "any_angle": not (oct_ or is_fixed)}
             return Plan(
                 bundle=self.bundle,
                 oct=oct_,
                 network=network,
-                geometry=geometry.model_copy(update={"mirror": geometry.mirror and (oct_ or not _has_sides(labels))}),
+                geometry=geometry.model_copy(update=turns),
                 channels=choice.used,
                 stored_channels=choice.stored,
-                domains=[_plan_domain(d, d in study.sources, surveys[d.name], windows) for d in study.domains],
+                domains=[plan_domain(d, d in study.sources, surveys[d.name], windows, self.by_tissue) for d in domains],
                 labels=labels,
             )
 
-        plan = plan_for(choose_plane(list(surveys.values())), rows_and_columns(self.patch))
+        plan = plan_for(choose_plane(list(surveys.values())), self.patch)
         if self.overrides:
             # Spacing, field and offsets follow from the plane and the patch, so those two are settled first.
             chosen = plan.overridden_by(Path(self.overrides)).geometry
-            plan = plan_for(chosen.plane, chosen.patch).overridden_by(Path(self.overrides))
+            patch = chosen.patch if "patch" in self._asked_geometry() else self.patch
+            plan = plan_for(chosen.plane, patch).overridden_by(Path(self.overrides))
         check_patch(plan)
         return _with_grid_dice(plan, outlines, "Leave the spacing out of --plan, and a finer one is chosen.")
 
@@ -112,7 +135,8 @@ class Planner:
         if not self.study.targets:
             return plan.unadapted()
         study = self.study.with_labels([label.name for label in plan.labels])
-        fresh = replace(self, study=study)._make(plan.channel_choice)
+        by_tissue = plan.domains[0].scalings[0].by_tissue
+        fresh = replace(self, study=study, by_tissue=by_tissue)._make(plan.channel_choice)
         trained = {name: s for domain in plan.sources[::-1] for name, s in domain.scaling.items() if s.hounsfield}
         targets = []
         for domain in fresh.targets:
@@ -121,6 +145,25 @@ class Planner:
         field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
         geometry = plan.geometry.model_copy(update={"field": field})
         return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
+
+    def with_new_targets(self, plan: Plan) -> Plan:
+        """A trained model's plan with the study's targets as further domains. All else stays as it is."""
+        if not self.study.targets:
+            raise UserError("No target was given. Name the folder of scans to adapt to as target_dir.")
+        if any(domain.added and not domain.route for domain in plan.domains):  # an earlier stage has listed them
+            return plan
+        is_2d, first = plan.geometry.plane is None, plan.domains[0].scalings[0]
+        cts = {name: s.window for domain in plan.domains[::-1] for name, s in domain.scaling.items() if s.hounsfield}
+        windows = {name: cts.get(name, SOFT_TISSUE_WINDOW) for name in plan.channels}
+        added = []
+        for domain in self.study.targets:
+            if domain.name in plan.domain_choices[1:]:
+                raise UserError(f"The model already has a domain {domain.name!r}. Name the new one as NAME=PATH.")
+            scans = [survey_scan(case, None, plan.oct, is_2d, plan.channel_choice) for case in domain.part("train")]
+            if not is_2d and any(scan.is_2d for scan in scans):
+                raise UserError(f"{domain.folder}: holds OCT or pictures, and the model is for body volumes.")
+            added.append(plan_domain(domain, False, scans, windows, first.by_tissue).model_copy(update={"added": True}))
+        return plan.model_copy(update={"domains": plan.domains + added})
 
     def on_fixed_grid(self, plan: Plan) -> Plan:
         """A trained model's plan, with the grid Dice of this study's labels."""
@@ -135,9 +178,12 @@ class Planner:
         remedy = "Train without --from, which plans a finer grid."
         return _with_grid_dice(plan, _outlines(scans, len(plan.labels)), remedy)
 
-    def _asks_for_2d(self) -> bool:
+    def _asked_geometry(self) -> dict[str, Any]:
         geometry = upgraded(read_json(Path(self.overrides))).get("geometry") if self.overrides else None
-        return isinstance(geometry, dict) and geometry.get("plane", "") is None
+        return geometry if isinstance(geometry, dict) else {}
+
+    def _asks_for_2d(self) -> bool:
+        return self._asked_geometry().get("plane", "") is None
 
 
 def _has_sides(labels: Sequence[LabelPlan]) -> bool:
@@ -181,8 +227,12 @@ def _require_examples(structures: Sequence[Structure], scans: Sequence[ScanSurve
             )
 
 
-def _plan_domain(
-    domain: Domain, is_source: bool, scans: Sequence[ScanSurvey], windows: Mapping[str, tuple[float, float] | None]
+def plan_domain(
+    domain: Domain,
+    is_source: bool,
+    scans: Sequence[ScanSurvey],
+    windows: Mapping[str, tuple[float, float] | None],
+    by_tissue: bool = False,
 ) -> DomainPlan:
     """`windows` has each channel's, in case it is CT."""
     scaling = {}
@@ -195,7 +245,7 @@ def _plan_domain(
                     f"{case.image}: {which}is {'not ' * hounsfield}CT in Hounsfield units, unlike most of its folder. "
                     "Keep one modality in a folder."
                 )
-        scaling[name] = Scaling(hounsfield=hounsfield, window=window if hounsfield else None)
+        scaling[name] = Scaling(hounsfield=hounsfield, window=window if hounsfield else None, by_tissue=by_tissue)
     return DomainPlan(
         name=domain.name,
         role="source" if is_source else "target",
@@ -228,4 +278,5 @@ def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey],
         offset=rounded(along(plane, np.median(offsets, axis=0), signed=True)),
         spread=rounded(along(plane, np.median([example.spread for example in examples], axis=0))),
         volume=rounded([np.median([example.volume for example in examples])])[0],
+        volume_spread=round(float(np.log([example.volume for example in examples]).std()), 3),
     )

@@ -21,6 +21,7 @@ from scanbridge.planning.plan import bscan_axes
 
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
 ONE_PIECE_SHARE = 0.95
+POINTS = 400  # of a structure, which outline it well enough to tell its angle
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class StructureSurvey:
     one_piece: bool
     intensities: np.ndarray  # 5th and 95th percentile, in a row for each channel
     outline: Outline
+    points: np.ndarray  # a sample of its voxels, from the middle of the scan
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ def _survey_structure(
     points = np.argwhere(mask)
     components = ndimage.label(mask, np.ones((3, 3, 3)))[0]
     one_piece = bool(np.bincount(components[mask]).max() >= ONE_PIECE_SHARE * len(points))
+    corner = np.array([side.start for side in box]) - (np.array(volumes[0].shape) - 1) / 2
     return StructureSurvey(
         offset=(points.mean(axis=0) - (np.array(mask.shape) - 1) / 2) * spacing,
         spread=np.maximum(points.std(axis=0), 0.5) * spacing,
@@ -99,4 +102,5 @@ def _survey_structure(
         one_piece=one_piece,
         intensities=np.array([np.percentile(volume[box][mask], [5, 95]) for volume in volumes]),
         outline=Outline.of(components, [side.start for side in box], volumes[0].shape, spacing),
+        points=(points[np.random.default_rng(0).integers(len(points), size=POINTS)] + corner) * spacing,
     )

@@ -15,6 +15,10 @@ from scanbridge.planning.plan import Geometry
 LEAST_MEAN_DICE = 0.75
 LEAST_LOW_DICE = 0.5  # in nine cases of ten
 LEAST_PIECES_KEPT = 0.9
+SHARP_DICE = 0.91  # beyond which finer pixels add more to the time than to the score
+# Another camera may show thinner structures. So pictures aim higher, while they stay at most so many patches wide.
+SHARP_IN_PICTURES, MOST_PATCHES = 0.95, 6
+LEAST_GAIN = 0.005
 REFINEMENT = 1.2  # from one grid that is tried to the next
 
 
@@ -40,8 +44,7 @@ def _own_spacing(outline: Outline, geometry: Geometry) -> np.ndarray:
 
 
 def _zooms(outline: Outline, geometry: Geometry) -> np.ndarray:
-    zooms = _own_spacing(outline, geometry) / geometry.spacing
-    zooms[0] = 1 if geometry.dimensions == 2 else zooms[0]
+    zooms = geometry.zooms(along(geometry.plane, np.array(outline.shape)), along(geometry.plane, outline.spacing))
     return zooms[np.argsort(along(geometry.plane, np.arange(3)))]
 
 
@@ -61,4 +64,24 @@ def refined(structures: Sequence[Sequence[Outline]], geometry: Geometry) -> Geom
             break
         gains = [sum(survival(outlines, grid).dice for outlines in endangered) for grid in finer]
         geometry = finer[int(np.argmax(gains))]
+    return geometry
+
+
+def sharpened(structures: Sequence[Sequence[Outline]], geometry: Geometry, least_pixel: float) -> Geometry:
+    """The grid with finer pixels, down to `least_pixel`, for as long as they draw a thin structure clearly better."""
+    own = min(_own_spacing(outline, geometry)[1:].min() for outlines in structures for outline in outlines)
+
+    def worst(grid: Geometry) -> float:
+        return min(survival(outlines, grid).dice for outlines in structures)
+
+    def aim(grid: Geometry) -> float:
+        patches = (grid.picture_side or np.inf) * REFINEMENT / min(grid.spacing[1:]) / min(grid.patch)
+        return SHARP_IN_PICTURES if patches <= MOST_PATCHES else SHARP_DICE
+
+    while (dice := worst(geometry)) < aim(geometry):
+        factor = min(REFINEMENT, min(geometry.spacing[1:]) / max(least_pixel, own))
+        finer = geometry.model_copy(update={"spacing": rounded(np.divide(geometry.spacing, (1, factor, factor)))})
+        if factor < 1.01 or worst(finer) < dice + LEAST_GAIN:
+            break
+        geometry = finer
     return geometry

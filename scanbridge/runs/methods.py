@@ -55,6 +55,10 @@ class Method:
         on_target_labels: the method that takes its place when `--from` is given labels of that model's target.
         corrects: whether it changes one route of the `--from` model, and keeps that model's plan.
         from_scratch: whether it refuses `--from`.
+        without_source: the method that takes its place when `--from` comes without a source.
+        adds_targets: whether it keeps the `--from` model whole, and gives it the targets as further domains.
+        learns_corrections: whether labelled cases of a target may be among its sources.
+        minutes: its default budget on a CPU.
     """
 
     name: str
@@ -63,6 +67,10 @@ class Method:
     on_target_labels: str | None = None
     corrects: bool = False
     from_scratch: bool = False
+    without_source: str | None = None
+    adds_targets: bool = False
+    learns_corrections: bool = False
+    minutes: float = 30.0
 
     @property
     def needs_labels(self) -> bool:
@@ -78,7 +86,7 @@ class Method:
             configs = tuple(name for own in stage.configs for name in (own, f"{own}_{preset}") if name in present)
             numbers = range(1, targets + 1) if stage.per_target else [None]
             stages += [replace(stage, configs=configs, target=number) for number in numbers]
-        return stages
+        return [replace(stage, takes=None) for stage in stages[:1]] + stages[1:]  # the first starts from `--from`
 
 
 def _stages(entries: Sequence[dict[str, Any]]) -> tuple[Stage, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ OWN_IDS = {
     **dict.fromkeys(("dataset_dir", "study"), "--source"),
     **dict.fromkeys(("target_dir", "target"), "--target"),
     **dict.fromkeys(("plan", "plan_overrides"), "--plan"),
-    **{"fold": "--fold", "rename": "--rename"},
+    **{"encoder": "--encoder", "fold": "--fold", "rename": "--rename"},
     **dict.fromkeys(("device", "device_name"), "--device"),
     **{"initial_bundle": "--from", "labels": "--labels", "test_cases": "--test-cases", "seed": "--seed"},
     **{"network_name": "--network", "trust": "--trust", "route": "--target", "channels": "--channels"},
@@ -48,14 +49,26 @@ class Pipeline:
         self.method = method_of(request.command, request.method)
         labelled = self.method.needs_labels
         stored = StoredSplits.of_run(self.folder.path) if self.folder.has_progress else None
-        data = (request.sources, request.targets, request.labels, request.test_cases, labelled)
-        self.study = Study(
-            *data, earlier_use=stored.use_of if stored else None, fold=request.fold, rename=request.rename
-        )
         self.start = find_bundle(request.start, translator=not labelled) if request.start else None
+        start_plan = Plan.of_bundle(self.start) if self.start else None
+        self.study = Study(
+            *(request.sources, request.targets, request.labels, request.test_cases, labelled),
+            earlier_use=stored.use_of if stored else None,
+            fold=request.fold,
+            rename=request.rename,
+            most_files=max(1, len(start_plan.stored_channels)) if start_plan else 1,
+        )
+        if start_plan and self.method.without_source and not self.study.given_sources:
+            self._add_targets(start_plan, method_of(request.command, self.method.without_source))
+        elif self.method.adds_targets:
+            raise UserError(f"--method {request.method} needs --from MODEL, and no --source but corrected cases.")
+        else:
+            self.study.require_sources()
+        if self.study.corrections and not self.method.learns_corrections:
+            raise UserError(f"--method {request.method} cannot learn from a target's labels. Use the default method.")
         self.voxel_digests = self._check(stored)
-        if self.start and self.method.on_target_labels:
-            self._match_domains(Plan.of_bundle(self.start), method_of(request.command, self.method.on_target_labels))
+        if start_plan and self.method.on_target_labels:
+            self._match_domains(start_plan, method_of(request.command, self.method.on_target_labels))
         self.stages = self.method.stages_for(self.preset, len(self.study.targets))
         # The stage that starts the final model, to which --network, --plan and --from apply.
         self.main = [stage for stage in self.stages if stage.plans][-1]
@@ -75,6 +88,15 @@ class Pipeline:
         findings = check_study(self.study, same_structures=self.start is None)
         findings.report()
         return {case.image: seen.voxels for case, seen in findings.seen.items()}
+
+    def _add_targets(self, plan: Plan, method: Method) -> None:
+        """A folder that is called like one of the model's domains is still a new one, so it gets a number."""
+        self.method, self.request = method, replace(self.request, method=method.name)
+        known, names = plan.domain_choices[1:], [target.name for target in self.study.targets]
+        for index, name in enumerate(names):
+            if name in known:
+                names[index] = next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in known + names)
+        self.study = self.study.with_target_names(names)
 
     def _match_domains(self, plan: Plan, on_target_labels: Method) -> None:
         """Call the labelled folders what the model calls them. Labels of one of its targets mean fine-tuning."""
@@ -114,8 +136,10 @@ class Pipeline:
         given |= {"cache_dir": request.shared / "cache" if request.shared else self.folder.cache, "stage": stage.title}
         given["same_settings"] = True  # the run's record vouches for them
         optional: dict[str, Any] = {"target": stage.target, "channels": request.channels}
+        if stage.target and self.method.adds_targets:  # the model may have targets before it
+            optional["target"] = self.study.targets[stage.target - 1].name
         if stage is self.main:
-            optional |= {"network_name": request.network, "plan_overrides": request.plan}
+            optional |= {"network_name": request.network, "plan_overrides": request.plan, "encoder": request.encoder}
         given |= {name: value for name, value in optional.items() if value is not None}
         return Workflow(stage.bundle, stage.configs, self.overrides[stage.title] | (ids or {}), **given | values)
 
@@ -166,6 +190,8 @@ class Pipeline:
             raise UserError(
                 "--from keeps its model's plan, so it does not go with --plan, --labels, --channels or --network."
             )
+        if self.method.adds_targets:
+            return self.workflow(self.main)["planner"].with_new_targets(plan)  # type: ignore[no-any-return]
         if plan.locator_route is not None or self.method.from_scratch:
             raise UserError("--from does not go with a cascade, whose two networks are trained from scratch.")
         if self.fine_tunes:

@@ -40,7 +40,7 @@ MODELS = ("before", "after")
 
 def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
     """The curves, settings and splits with which every run's report ends."""
-    folder = pipeline.folder
+    folder, study = pipeline.folder, pipeline.study
     histories = {stage: read_json(folder.stages / stage / "history.json")["curves"] for stage in steps}
     return {
         "version": __version__,
@@ -49,7 +49,9 @@ def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
         "steps": steps,
         "facts": describe(Plan.of_bundle(folder.bundle)),
         "splits": pipeline.study.splits(),
-        "patients": {domain.name: describe_patients(domain) for domain in pipeline.study.domains},
+        "patients": {
+            domain.name: describe_patients(domain) for domain in [*study.domains, *study.corrections.values()]
+        },
         "curves": {stage: curves_url(curves) for stage, curves in histories.items() if curves},
     }
 

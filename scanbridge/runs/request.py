@@ -10,8 +10,6 @@ from typing import Any
 from scanbridge.errors import UserError
 from scanbridge.files import PathLike
 
-CPU_MINUTES = 30.0
-
 
 @dataclass(frozen=True)
 class Request:
@@ -48,6 +46,7 @@ class Request:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     shared: Path | None = None
     scored: bool = True
+    encoder: PathLike | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:

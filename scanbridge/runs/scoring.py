@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.errors import UserError
 from scanbridge.files import read_json, write_json
 from scanbridge.metrics.tables import as_segmented
+from scanbridge.metrics.verdict import verdict_of
+from scanbridge.planning.appearance import likest
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.workflow import Workflow
@@ -81,8 +84,19 @@ def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
             raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
     record = folder.record() or {}
     metrics = {"format_version": FORMAT_VERSION, "method": pipeline.request.method, "steps": record["steps"]}
-    write_json(folder.path / "metrics.json", metrics | {"domains": domains})
-    return metrics | {"domains": domains}
+    verdicts = {target.name: _verdict(pipeline, domains[target.name], plan) for target in study.targets}
+    metrics = {"verdicts": verdicts, **metrics, "domains": domains}
+    write_json(folder.path / "metrics.json", metrics)
+    return metrics
+
+
+def _verdict(pipeline: Pipeline, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """Cases whose corrections were trained on would flatter the model, so they count as unlabelled."""
+    learned = {row["case"] for row in (target["after"] or {}).get("cases", ()) if row.get("labels_trained_on")}
+    dice = {case: mean_dice(each) for case, each in case_dice(target["after"], plan).items() if case not in learned}
+    request = pipeline.request
+    may_be_short = request.steps is not None or (request.minutes or math.inf) < pipeline.method.minutes
+    return verdict_of(target["review"], {case: each for case, each in dice.items() if each is not None}, may_be_short)
 
 
 def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any]:
@@ -109,15 +123,13 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
 
 def _score_domain(pipeline: Pipeline, domain: Domain, plan: Plan, before: Path | None) -> dict[str, Any]:
     """The final model goes first, since its results say which cases the earlier one must segment for the pictures."""
-    role, is_target = (
-        plan.domain(domain.name).role,
-        domain in pipeline.study.targets,
-    )  # corrections are given as sources
+    role = plan.domain(domain.name).role  # corrections are given as sources
+    is_target = domain in pipeline.study.targets
     part, cases = cases_to_score(domain, domain in pipeline.study.sources)
     labelled = [case for case in cases if case.label]
     after = _score(pipeline, domain, labelled, domain.cases if is_target else cases, "after", pipeline.folder.bundle)
     result: dict[str, Any] = {"role": role, "split": part}
-    if before and role == "target":
+    if before and role == "target" and likest(plan.domain(domain.name), Plan.of_bundle(before).domains):
         pictured = worst_cases(pipeline, domain, plan, after)
         result["before"] = _score(pipeline, domain, labelled, pictured, "before", before)
     result["after"] = after
@@ -136,7 +148,7 @@ def _score(
         _score_folder(pipeline, domain, model),
         mask_folder(pipeline, domain, model),
     )
-    known = domain.name if domain.name in plan.domain_choices[1:] else plan.domains[0].name  # a baseline may not
+    known = likest(Plan.of_bundle(pipeline.folder.bundle).domain(domain.name), plan.domains)
     # What a source never draws was left out of its loss, so it is left out of its scores.
     expected = None if domain in pipeline.study.sources and not pipeline.fine_tunes else plan.expected_structures
     items: list[Item] = [

@@ -24,7 +24,7 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.budget import share_steps, steps_in
 from scanbridge.runs.pipeline import Link, Pipeline
 from scanbridge.runs.report import about_run, write_report
-from scanbridge.runs.request import CPU_MINUTES, Request
+from scanbridge.runs.request import Request
 from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.trials import rehearse, time_stages
 from scanbridge.stored import PLAN, WEIGHTS
@@ -85,7 +85,7 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
         ]
         inputs = [
             plans[first.title].model_dump(mode="json"),
-            *map(settings.get, ("data", "--rename", "--seed", "--from")),
+            *map(settings.get, ("data", "--rename", "--seed", "--from", "--encoder")),
         ]
         with _shared(request.shared and request.shared / digest([recipe, inputs]), chain[0]):
             _run_stage(pipeline, chain[0], steps)
@@ -97,15 +97,14 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
             return {}
         if plans[pipeline.main.title].is_translator:
             return score_translator(pipeline, about_run(pipeline, steps))
-        unadapted = next(link.product for link in chain if link.stage is pipeline.main)
-        metrics = score_run(pipeline, pipeline.baseline or (None if chain[-1].stage is pipeline.main else unadapted))
+        metrics = score_run(pipeline, pipeline.baseline or _unadapted(pipeline, chain))
         write_report(pipeline, metrics, about_run(pipeline, steps))
         return metrics
 
 
 def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
     """All that decides the result, in the form in which JSON stores it."""
-    request = pipeline.request
+    request, encoder = pipeline.request, Path(pipeline.request.encoder or "")
     tables = [[(s.name, s.values) for s in domain.structures] for domain in pipeline.study.sources]
     settings = {
         "command": request.command,
@@ -114,6 +113,7 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
         "--steps": request.steps,
         "--minutes": _minutes(pipeline),
         "--network": request.network,
+        "--encoder": content_digest(encoder) if encoder.is_file() else request.encoder,
         "--labels": request.labels,
         "--channels": request.channels,
         # Runs of earlier releases have neither entry, which reads as None.
@@ -136,11 +136,20 @@ def _settings(pipeline: Pipeline, splits: StoredSplits) -> dict[str, Any]:
     return json.loads(json.dumps(settings))  # type: ignore[no-any-return]
 
 
+def _unadapted(pipeline: Pipeline, chain: list[Link]) -> Path | None:
+    """The model from before any stage had looked at a target, if one did."""
+    if pipeline.method.adds_targets:
+        return pipeline.start
+    unadapted = next(link.product for link in chain if link.stage is pipeline.main)
+    return None if chain[-1].stage is pipeline.main else unadapted
+
+
 def _minutes(pipeline: Pipeline) -> float | None:
     request = pipeline.request
     unbudgeted = request.steps is None and request.minutes is None
     # A few cases are learned in a few hundred steps, and more would only memorise them.
-    return CPU_MINUTES if unbudgeted and pipeline.device.type == "cpu" and not pipeline.fine_tunes else request.minutes
+    is_timed = unbudgeted and pipeline.device.type == "cpu" and not pipeline.fine_tunes
+    return pipeline.method.minutes if is_timed else request.minutes
 
 
 def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[str, int]:
@@ -155,11 +164,13 @@ def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[
         steps = defaults if total is None else share_steps(total, defaults, fixed)
     else:
         logger.info("Preparing the scans and timing a few steps.")
-        step_seconds, other_seconds = time_stages(pipeline, plans)
-        left = 60 * minutes - (time.monotonic() - started) - other_seconds
+        timing = time_stages(pipeline, plans)
+        left = 60 * minutes - (time.monotonic() - started) - timing.other_stages
         if left <= 0:
             raise UserError(f"--minutes {minutes:g} leaves no time for training on this data. Give more, or --steps.")
-        steps = steps_in(STEP_SHARE * left, defaults, fixed, step_seconds)
+        steps = steps_in(STEP_SHARE * left, defaults, fixed, timing.step)
+        between = sum(timing.between_steps[title](count) for title, count in steps.items())
+        steps = steps_in((STEP_SHARE * left) ** 2 / (STEP_SHARE * left + between), defaults, fixed, timing.step)
     rehearse(pipeline, plans, steps)
     return steps
 

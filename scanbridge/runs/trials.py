@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-
-import numpy as np
 
 from scanbridge.errors import UserError, user_error_behind
 from scanbridge.files import PARTIAL
@@ -18,6 +17,15 @@ from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline
 
 HANDLERS = "train_handlers"
+
+
+@dataclass
+class Timing:
+    """In seconds: by stage, one step and all that so many steps leave to do between them; and stages without steps."""
+
+    step: dict[str, float] = field(default_factory=dict)
+    between_steps: dict[str, Callable[[int], float]] = field(default_factory=dict)
+    other_stages: float = 0.0
 
 
 @contextmanager
@@ -45,15 +53,14 @@ def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) 
             if stage.trains:
                 workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
                 with _blaming_settings(pipeline, stage):
-                    workflow["train#trainer"].step(1, np.random.RandomState(0))
+                    workflow["train#trainer"].rehearse()
                 workflow["bundle_writer"].write()
             else:
                 product.mkdir(parents=True)
 
 
-def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> tuple[dict[str, float], float]:
-    """The seconds that a step of each training stage takes, and those that the other stages will take in all."""
-    step_seconds, other_seconds = {}, 0.0
+def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> Timing:
+    timing = Timing()
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
         for stage, values, product in pipeline.chained(plans, Path(scratch)):
             if stage.trains:
@@ -63,12 +70,13 @@ def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> tuple[dict[str, f
                 with _blaming_settings(pipeline, stage):
                     workflow.run()
                 seconds = workflow["train#trainer"].step_seconds
-                step_seconds[stage.title] = fmean(seconds[len(seconds) // 4 :])  # the first steps are slower
+                timing.between_steps[stage.title] = workflow["train#trainer"].other_seconds
+                timing.step[stage.title] = fmean(seconds[len(seconds) // 4 :])  # the first steps are slower
             else:
                 items = pipeline.workflow(stage, **values)["items"]
                 workflow = pipeline.workflow(stage, items=items[:1], output_dir=product, **values)
                 workflow["evaluator"]
                 started = time.monotonic()
                 workflow.run()
-                other_seconds += len(items) * (time.monotonic() - started)
-    return step_seconds, other_seconds
+                timing.other_stages += len(items) * (time.monotonic() - started)
+    return timing

@@ -113,6 +113,7 @@ class VolumeCache(Dataset):
             geometry.plane,
             geometry.unit,
             geometry.spacing,
+            geometry.picture_side,
             plan.channels,
             plan.stored_channels,
             domains,

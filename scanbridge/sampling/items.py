@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from scanbridge.data.items import Item, image_item, labelled_item
 from scanbridge.data.labelling import labelling_to_train
 from scanbridge.data.study import Study
 from scanbridge.errors import UserError
+from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
+from scanbridge.sampling.cache import VolumeCache
 
 
-def source_items(study: Study, plan: Plan, validation: bool = False) -> list[Item]:
-    """The labelled cases to train on, or those to validate on."""
+def source_items(study: Study, plan: Plan, validation: bool | None = False) -> list[Item]:
+    """The labelled cases to train on, or those to validate on. None gives both."""
     items = []
     for domain in () if study.is_empty else study.sources:
         if domain.name not in [planned.name for planned in plan.sources]:
@@ -21,7 +25,7 @@ def source_items(study: Study, plan: Plan, validation: bool = False) -> list[Ite
             labelling_to_train(domain, plan.structures, domain.part("train")),
         )
         for case in domain.part("train"):
-            if (case.name in set_aside) == validation:
+            if validation in (None, case.name in set_aside):
                 items.append(labelled_item(case, domain.name, labelling))
     return items
 
@@ -36,5 +40,23 @@ def image_items(study: Study, name: str) -> list[Item]:
     raise UserError(f"The plan has the domain {name!r}, which was not given. Name it as {name}=PATH.")
 
 
-def target_items(study: Study, plan: Plan, number: int) -> list[Item]:
+def target_items(study: Study, plan: Plan, number: int | str) -> list[Item]:
     return image_items(study, plan.target(number).name)
+
+
+def target_datasets(study: Study, plan: Plan, transform: Callable, cache_dir: PathLike) -> list[VolumeCache]:
+    """One for each of the plan's targets."""
+    datasets = [VolumeCache(image_items(study, target.name), transform, plan, cache_dir) for target in plan.targets]
+    for dataset in datasets:
+        dataset.fill()
+    return datasets
+
+
+def correction_items(study: Study, plan: Plan, number: int | str) -> list[Item]:
+    """The labelled cases of a target that were given among the sources."""
+    name = plan.target(number).name
+    if (domain := study.corrections.get(name)) is None:
+        return []
+    # A corrected mask without a tumour says that there is none. One without a liver was not corrected there.
+    labelling = labelling_to_train(domain, plan.structures, domain.cases, plan.expected_structures)
+    return [labelled_item(case, name, labelling) for case in domain.cases]

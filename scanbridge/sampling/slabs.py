@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from monai.transforms import Randomizable
 
+from scanbridge.devices import to_device
 from scanbridge.errors import UserError
 from scanbridge.planning.field import Box, field_box
 from scanbridge.planning.plan import Plan
@@ -66,11 +67,11 @@ class SlabSampler:
             raise UserError("There are no scans to train on. Name them as dataset_dir and target_dir.")
         drawn = [indices[draw] for draw in random.randint(len(indices), size=self.batch_size)]
         slabs = [self._slab(index, random) for index in drawn]
-        batch = {key: torch.from_numpy(np.stack([slab[key] for slab in slabs])).to(device) for key in slabs[0]}
+        batch = {key: to_device(torch.from_numpy(np.stack([slab[key] for slab in slabs])), device) for key in slabs[0]}
         for transform in filter(None, (self.transform, self.appearance)):
             batch = transform.set_random_state(state=random)(batch)  # type: ignore[operator]
         if self._unlabelled.any():
-            batch["unlabelled"] = self._unlabelled[drawn].to(device)
+            batch["unlabelled"] = to_device(self._unlabelled[drawn], device)
         if "label" in batch:
             batch["label"] = batch["label"].narrow(1, self.geometry.adjacent_slices // 2, 1)
         return batch
@@ -109,7 +110,8 @@ class SlabSampler:
             points = structures[random.randint(len(structures))]
             position = np.clip(points[random.randint(len(points))], lowest, highest)
         else:
-            position = random.randint(lowest, highest + 1)
+            # Drawn over the whole box and then moved inside, or else the outskirts would hardly ever be seen.
+            position = np.clip(random.randint(start, stop), lowest, highest)
         return [int(index) for index in position]
 
     def _cut(self, voxels: np.ndarray, slices: np.ndarray, box: Box, centre: list[int], fill: float) -> np.ndarray:

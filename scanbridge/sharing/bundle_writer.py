@@ -15,7 +15,7 @@ from scanbridge.errors import UserError
 from scanbridge.files import PathLike, atomic_files, read_json, write_json, write_text
 from scanbridge.installed import BUNDLES, installed_bundle
 from scanbridge.networks import save_weights
-from scanbridge.planning.catalogue import stride_of
+from scanbridge.planning.catalogue import stride_of, usual_encoder
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
 from scanbridge.ranks import is_writer
@@ -28,6 +28,7 @@ from scanbridge.templating import render
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
 DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE, TRAINING)  # all that we read of a bundle; the rest may be code
 OWN_ENTRIES = {"configs", "docs", "models", LICENSE.name, TRAINING.name}
+ENCODER = "The encoder started from"
 INHERITED = "This model went on from an earlier one, whose data and terms were these.\n\n"
 # MONAI parses the metadata along with the configs, where these three signs mean code. Their full-width forms do not.
 INERT = str.maketrans("$@%", "＄＠％")
@@ -40,6 +41,7 @@ class BundleWriter:
 
     Args:
         measure: adds to the plan what only the trained network can tell.
+        own_encoder: whether a new network's encoder started from other weights than its usual ones.
         stage, settings: for the bundle's record of how it was trained.
     """
 
@@ -52,9 +54,10 @@ class BundleWriter:
         settings: Settings,
         initial_bundle: PathLike | None = None,
         measure: Callable[[Plan], Plan] | None = None,
+        own_encoder: bool = False,
     ) -> None:
         self.from_scratch, self.measure = initial_bundle is None, measure
-        self.terms = _terms_of(Path(initial_bundle)) if initial_bundle else ""
+        self.terms = _terms_of(Path(initial_bundle)) if initial_bundle else _encoder_terms(plan, own_encoder)
         earlier, own = read_stages(Path(initial_bundle)) if initial_bundle else [], stage_record(stage, settings)
         is_repeat = earlier[-1:] == [own] and Path(initial_bundle or "").resolve() == Path(bundle_root).resolve()
         self.stages = earlier if is_repeat else [*earlier, own]
@@ -89,11 +92,21 @@ class BundleWriter:
                     file.unlink()
 
 
+def _encoder_terms(plan: Plan, is_own: bool) -> str:
+    if not (usual := usual_encoder(plan)):
+        return ""
+    known = f"`{usual['name']}` ({usual['credit']}), whose licence is {usual['licence']}"
+    start = "pretrained weights that its maker chose, whose licence applies too" if is_own else known
+    return f"## Data and licence\n\n{ENCODER} {start}.\n"
+
+
 def _terms_of(bundle: Path) -> str:
     """Its card's section on data and licence, which also binds a model that goes on from it."""
     card = (bundle / CARD).read_text(encoding="utf-8", errors="replace") if (bundle / CARD).is_file() else ""
     section = re.search(r"^## Data and licen[cs]e\s*\n(.*?)(?=^## |\Z)", card, re.DOTALL | re.MULTILINE)
-    return f"## Data and licence\n\n{INHERITED}{section[1].removeprefix(INHERITED).strip()}\n" if section else ""
+    terms = section[1].removeprefix(INHERITED).strip() if section else ""
+    only_encoder = terms.startswith(ENCODER) and "\n" not in terms
+    return f"## Data and licence\n\n{'' if only_encoder else INHERITED}{terms}\n" if terms else ""
 
 
 def write_bundle(folder: Path, plan: Plan, network: nn.Module, stages: list[StageRecord], terms: str = "") -> None:

@@ -97,7 +97,8 @@ class Checkpoints:
         check_format(self.path, checkpoint, FORMAT_VERSION)
         self._require_same(checkpoint)
         for name, part in trainer.stateful().items():
-            part.load_state_dict(checkpoint["state"][name])
+            if name in checkpoint["state"]:  # an earlier release's trainer may have had fewer parts
+                part.load_state_dict(checkpoint["state"][name])
         self.history.load_state_dict(checkpoint["history"])
         trainer.state.iteration = trainer.state.epoch = checkpoint["step"]
         logger.info("Resuming after step %d of %d.", checkpoint["step"], trainer.state.max_epochs)

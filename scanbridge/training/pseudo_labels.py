@@ -27,6 +27,9 @@ OUTLIER = 3.0
 LEAST_SPREAD = 0.1
 # A guess with a smaller share in that range is either all wrong or of an unusual organ, and there is no telling which.
 LEAST_USUAL = 0.1
+# A structure with less of it away from its outline is thin, as vessels are. Its brightness is then mostly that of its
+# surroundings, so the network's guess stays as it is.
+LEAST_CORE = 0.62
 
 Ranges = Sequence[tuple[float, float]]  # of one structure's brightness, in each channel
 
@@ -72,25 +75,28 @@ def pseudo_label(
         if not guessed.any():
             continue
         box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
-        image = guess.image[(slice(None), *box)]
-        within = [(low <= channel) & (channel <= high) for channel, (low, high) in zip(image, limits, strict=True)]
-        usual = guessed[box] & np.all(within, axis=0)
-        if usual.sum() < LEAST_USUAL * guessed.sum():
-            best[guessed & (best < 0)] = 0
-            continue
-        inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
-        inside = largest_component(inside) if label.one_piece else inside
-        odds = _log_odds(image, inside, guess.probabilities[number][box].astype(np.float32), network_weight)
-        # Vessels and the like inside a structure belong to it.
-        odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
+        probability = guess.probabilities[number][box].astype(np.float32)
+        odds = np.log((probability + SUREST) / (1 - probability + SUREST))
+        if ndimage.binary_erosion(guessed[box], IN_SLICE).sum() >= LEAST_CORE * guessed.sum():
+            image = guess.image[(slice(None), *box)]
+            within = [(low <= each) & (each <= high) for each, (low, high) in zip(image, limits, strict=True)]
+            usual = guessed[box] & np.all(within, axis=0)
+            if usual.sum() < LEAST_USUAL * guessed.sum():
+                best[guessed & (best < 0)] = 0
+                continue
+            inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
+            inside = largest_component(inside) if label.one_piece else inside
+            odds = network_weight * odds + _brightness_odds(image, inside)
+            # Vessels and the like inside a structure belong to it.
+            odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
         result[box][odds > np.maximum(best[box], 0)] = number
         best[box] = np.maximum(best[box], odds)
     result[np.abs(best) < margin] = UNSURE
     return result
 
 
-def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, network_weight: float) -> np.ndarray:
-    """Bayes' rule near a structure, from this scan's histograms of its core and of the ring around it."""
+def _brightness_odds(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The log-odds near a structure, from this scan's histograms of its core and of the ring around it."""
     near = ndimage.binary_dilation(inside, IN_SLICE, RING)
     core = ndimage.binary_erosion(inside, IN_SLICE)
 
@@ -106,6 +112,4 @@ def _log_odds(image: np.ndarray, inside: np.ndarray, probability: np.ndarray, ne
     # Channels largely repeat each other, so together they count for no more than the clearest one.
     each = np.stack([evidence(channel) for channel in image])
     clearest = np.abs(each).max(axis=0)
-    brightness = each.sum(axis=0).clip(-clearest, clearest)
-    network = np.log((probability + SUREST) / (1 - probability + SUREST))
-    return np.where(near, network_weight * network + brightness, -np.inf)
+    return np.where(near, each.sum(axis=0).clip(-clearest, clearest), -np.inf)

@@ -34,6 +34,7 @@ class SupervisedStepTrainer(StepTrainer):
     ) -> None:
         self.network, self.sampler, self.inferer, self.loss_function = network, sampler, inferer, loss_function
         self.optimizer, self.lr_scheduler, self.l2, self.route = optimizer, lr_scheduler, l2, route
+        network.eval()  # what other routes share keeps its norm statistics
         super().__init__(**trainer_args)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
@@ -43,8 +44,8 @@ class SupervisedStepTrainer(StepTrainer):
         return {"loss": loss}
 
     def logits(self, slabs: Tensor) -> Tensor:
-        self.network.eval()  # what other routes share keeps its norm statistics
-        trained_part(self.network, self.route).train()
+        if not (part := trained_part(self.network, self.route)).training:
+            part.train()
         with self.autocast():
             return self.inferer(stacked(slabs), self.network, self.route)  # type: ignore[no-any-return]
 

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import copy
+import math
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import nn
 
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.metrics.agreement import Overlaps, domain_score, overlaps_of
+from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import Volume, VolumeCache, describe_label
-from scanbridge.training.losses import UNSURE
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
-
-# Of this many slices' scans, so that a round costs the same however many cases there are.
-JUDGED_SLICES = 1000  # labelled in every round, which makes the rounds' scores comparable
-FURTHER_SLICES = 1000  # drawn anew for each round
-# How many times larger or smaller than in the source a structure may be, before that counts against a round.
-SIZE_SLACK = 1.3
 
 
 @dataclass(frozen=True)
@@ -30,81 +29,88 @@ class PseudoLabelled(Volume):
         return self.pseudo_label
 
 
+def patches_in(dataset: VolumeCache, plan: Plan, indices: Iterable[int]) -> float:
+    return sum(math.prod(dataset.volume(index).shape) for index in indices) / math.prod(plan.geometry.patch)
+
+
+def first_scans(dataset: VolumeCache, plan: Plan, indices: list[int], patches: float) -> list[int]:
+    """As many as it takes to fill so many patches."""
+    chosen: list[int] = []
+    for index in indices:
+        if patches <= 0:
+            break
+        chosen.append(index)
+        patches -= patches_in(dataset, plan, [index])
+    return chosen
+
+
+def _opinions(
+    dataset: VolumeCache, index: int, inferer: SlabInferer, network: nn.Module, route: int
+) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
+    image = np.array(dataset.volume(index).image)
+    first, second = inferer.opinions(torch.from_numpy(image).to(next(network.parameters()).device), network, route)
+    return image, first, second
+
+
+def label_free_score(dataset: VolumeCache, inferer: SlabInferer, network: nn.Module, patches: float) -> float:
+    """Of the source's route, on about so many patches' worth of scans."""
+    order, plan = np.random.RandomState(0).permutation(len(dataset)).tolist(), inferer.plan
+    opinions = (_opinions(dataset, index, inferer, network, 0) for index in first_scans(dataset, plan, order, patches))
+    return domain_score([overlaps_of(first, second, plan.labels) for _, first, second in opinions], plan)
+
+
 class Teacher:
     """Labels a target's scans for one round, and scores how well the network knew them, without any true label.
 
     Args:
         network_weight, margin: see `pseudo_label`.
-        anchor: the share of the source's route in the teacher's logits. It never saw a pseudo-label, so it holds back
-            a structure that would otherwise creep into surroundings of its own brightness, round after round.
     """
 
     def __init__(
-        self,
-        dataset: VolumeCache,
-        inferer: SlabInferer,
-        network: nn.Module,
-        route: int,
-        network_weight: float,
-        margin: float,
-        anchor: float,
+        self, dataset: VolumeCache, inferer: SlabInferer, network: nn.Module, network_weight: float, margin: float
     ) -> None:
-        self.dataset, self.inferer, self.route, self.network_weight, self.margin = (
-            dataset,
-            inferer,
-            route,
-            network_weight,
-            margin,
-        )
+        self.dataset, self.inferer, self.plan = dataset, inferer, inferer.plan
+        self.network_weight, self.margin = network_weight, margin
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
-        self.plan, self.anchor = inferer.plan, anchor
+        self.seconds_a_patch = 0.0
 
-    def label(self, round_number: int) -> tuple[dict[int, Volume], float]:
-        """This round's volumes by their index, and the label-free score from 0 to 1."""
-        order = np.random.RandomState(0).permutation(len(self.dataset)).tolist()
-        judged = self._first(order, JUDGED_SLICES)
-        others = np.random.RandomState(round_number).permutation(order[len(judged) :]).tolist()
-        guesses = {index: self._guess(index) for index in judged + self._first(others, FURTHER_SLICES)}
-        ranges = brightness_ranges([guesses[index] for index in judged], len(self.plan.labels))
-        labels = {
-            i: pseudo_label(g, self.plan.labels, ranges, self.network_weight, self.margin) for i, g in guesses.items()
-        }
+    def label(self, route: int, round_number: int, patches: float) -> tuple[dict[int, Volume], float]:
+        """The volumes by their index, and the label-free score from 0 to 1.
+
+        Args:
+            patches: about how many patches' worth of scans to label.
+        """
+        started, (judged, further) = time.perf_counter(), self._chosen(round_number, patches)
+        guesses, overlaps = {}, {}
+        for index in judged + further:
+            guesses[index], overlaps[index] = self._guess(index, route)
+        ranges = brightness_ranges(list(guesses.values()), len(self.plan.labels))
         volumes: dict[int, Volume] = {}
-        for index, label in labels.items():
+        for index, guess in guesses.items():
             scan = self.dataset.volume(index)
+            label = pseudo_label(guess, self.plan.labels, ranges, self.network_weight, self.margin)
             volumes[index] = PseudoLabelled(scan.image_file, scan.air, None, *describe_label(label.clip(min=0)), label)
-        return volumes, self._score([(guesses[index].mask, labels[index]) for index in judged])
+        self.seconds_a_patch = (time.perf_counter() - started) / patches_in(self.dataset, self.plan, volumes)
+        return volumes, domain_score([overlaps[index] for index in judged], self.plan)
 
-    def _first(self, indices: list[int], slices: int) -> list[int]:
-        chosen: list[int] = []
-        for index in indices:
-            if slices <= 0:
-                break
-            chosen.append(index)
-            slices -= self.dataset.volume(index).shape[0]
-        return chosen
+    def seconds_for(self, patches: float) -> float:
+        """How long `label` would take, judging by its last call."""
+        return self.seconds_a_patch * patches_in(self.dataset, self.plan, chain(*self._chosen(0, patches)))
 
-    def _guess(self, index: int) -> Guess:
-        image = np.array(self.dataset.volume(index).image)
-        device = next(self.network.parameters()).device
-        probabilities = self.inferer.segment(torch.from_numpy(image).to(device), self._logits, self.route)
-        return Guess(image, probabilities.max(dim=0).indices.byte().cpu().numpy(), probabilities.half().cpu().numpy())
+    def _chosen(self, round_number: int, patches: float) -> tuple[list[int], list[int]]:
+        """The scans that every round is scored on and, where not all fit, as many more that are drawn anew."""
+        order = np.random.RandomState(0).permutation(len(self.dataset)).tolist()
+        judged = (
+            order
+            if len(first_scans(self.dataset, self.plan, order, patches)) == len(order)
+            else first_scans(self.dataset, self.plan, order, patches / 2)
+        )
+        others = np.random.RandomState(round_number).permutation(order[len(judged) :]).tolist()
+        return judged, first_scans(self.dataset, self.plan, others, patches / 2)
 
-    def _logits(self, slabs: torch.Tensor, route: int) -> torch.Tensor:
-        return torch.lerp(self.network(slabs, route), self.network(slabs, 0), self.anchor)
-
-    def _score(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> float:
-        """How little the masks had to be corrected, times how usual their sizes are. Drift lowers one or the other."""
-        millilitres, scores = np.prod(self.plan.geometry.spacing) / 1000, []
-        for channel, structure in enumerate(self.plan.labels, start=1):
-            counts = np.zeros((len(pairs), 3))
-            for row, (mask, label) in zip(counts, pairs, strict=True):
-                guessed, corrected = mask == channel, label == channel
-                row[:] = (guessed & (corrected | (label == UNSURE))).sum(), guessed.sum(), (corrected & ~guessed).sum()
-            if not structure.one_piece:  # such as fluid, of which a scan may have any amount, or none
-                counts = counts.sum(axis=0, keepdims=True)
-            kept, size, added = counts.T
-            dice = np.mean(2 * kept / np.maximum(kept + size + added, 1))
-            ratio = max(np.median(size) * millilitres / structure.volume, 1e-6)
-            scores.append(dice * (min(1, SIZE_SLACK * min(ratio, 1 / ratio)) if structure.one_piece else 1))
-        return float(np.mean(scores))
+    def _guess(self, index: int, route: int) -> tuple[Guess, Overlaps]:
+        """From the mean of two views, which is better than either."""
+        image, first, second = _opinions(self.dataset, index, self.inferer, self.network, route)
+        mean = first.lerp(second, 0.5)
+        guess = Guess(image, mean.max(dim=0).indices.byte().cpu().numpy(), mean.half().cpu().numpy())
+        return guess, overlaps_of(first, second, self.plan.labels)

@@ -31,6 +31,30 @@ def diverged(step: int, sign: str) -> DivergedError:
     )
 
 
+class Notes:
+    """Plain values that a trainer decides on as it goes, and that a checkpoint must hold."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class HandlerGroup:
+    """Handlers that have ids of their own, as one entry of `train#handlers`, where MONAI takes no references.
+
+    None stands for one that a stage does not use.
+    """
+
+    def __init__(self, handlers: Sequence[Any]) -> None:
+        self.handlers = handlers
+
+    def attach(self, trainer: Trainer) -> None:
+        for handler in filter(None, self.handlers):
+            handler.attach(trainer)
+
+
 class StepTrainer(Trainer):
     """A MONAI trainer whose epoch is one step, and whose randomness depends on the seed and the step's number alone.
 
@@ -41,7 +65,6 @@ class StepTrainer(Trainer):
         max_epochs: the number of steps.
         amp: whether `autocast` computes in bfloat16, which unlike float16 needs no loss scaling. By default it
             does where the device can.
-        train_handlers: None stands for one that a stage does not use.
     """
 
     def __init__(
@@ -59,7 +82,7 @@ class StepTrainer(Trainer):
         self.seed, self.mixed_precision = seed, has_bfloat16(device) if amp is None else amp
         self.step_seconds: list[float] = []
         self.while_running = ExitStack()  # for what handlers hold until the run ends, however it does
-        super().__init__(device, max_epochs, [None], handlers=list(filter(None, train_handlers)), decollate=False)
+        super().__init__(device, max_epochs, [None], handlers=train_handlers, decollate=False)
 
     def run(self) -> None:  # type: ignore[override]
         with self.while_running:
@@ -72,6 +95,14 @@ class StepTrainer(Trainer):
     def stateful(self) -> dict[str, Any]:
         """Everything with a `state_dict` that a checkpoint must hold."""
         raise NotImplementedError
+
+    def rehearse(self) -> None:
+        """Take a first step, only to see that it works."""
+        self.step(1, np.random.RandomState(0))
+
+    def other_seconds(self, steps: int) -> float:
+        """Judging by this run, the time that one of so many steps would spend between its steps."""
+        return 0.0
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, enabled=self.mixed_precision)
@@ -98,7 +129,8 @@ class StepTrainer(Trainer):
         modules = [part for part in self.stateful().values() if isinstance(part, nn.Module)]
         # Summed in float64, so that the frozen statistics, on which all ranks agree, stay the same to the bit.
         ranks.average(chain(results.values(), *(module.buffers() for module in modules)), torch.float64)
-        losses = {name: loss.item() for name, loss in results.items()}
+        values = torch.stack([loss.float().reshape(()) for loss in results.values()]).tolist() if results else []
+        losses = dict(zip(results, values, strict=True))  # read at once, since each reading waits for a GPU
         for name, value in losses.items():
             if not math.isfinite(value):
                 raise diverged(number, f"{name} is {value}")

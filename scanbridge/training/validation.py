@@ -7,16 +7,18 @@ from typing import Any
 import torch
 from monai.engines import Evaluator
 from monai.handlers import MeanDice
-from monai.inferers import Inferer
 from monai.networks import one_hot
 
+from scanbridge.inference.inferer import SlabInferer
 from scanbridge.sampling.cache import VolumeCache
 
 
 class DiceValidator(Evaluator):
     """Mean Dice of whole cached volumes, on the plan's grid. With too few cases to spare one, it does nothing."""
 
-    def __init__(self, device: torch.device, dataset: VolumeCache, network: torch.nn.Module, inferer: Inferer) -> None:
+    def __init__(
+        self, device: torch.device, dataset: VolumeCache, network: torch.nn.Module, inferer: SlabInferer
+    ) -> None:
         metrics: Any = {"validation_dice": MeanDice(include_background=False)}
         super().__init__(device, range(len(dataset)), key_val_metric=metrics, decollate=False)
         self.dataset, self.network, self.inferer = dataset, network, inferer
@@ -25,7 +27,7 @@ class DiceValidator(Evaluator):
     def _iteration(self, engine: Any, index: Any) -> Any:
         item = {key: value.as_tensor()[None].to(self.state.device) for key, value in self.dataset[index].items()}
         with self.mode(self.network):
-            probabilities = self.inferer(item["image"], self.network)
+            probabilities = self.inferer.segment(item["image"][0], self.network, 0)[None]
         classes = probabilities.shape[1]
         return one_hot(probabilities.max(dim=1, keepdim=True).indices, classes), one_hot(item["label"], classes)
 

@@ -2,11 +2,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from monai.transforms import RandomizableTransform
+from torch import Tensor
 from torch.nn import functional as F
+
+from scanbridge.devices import sent
+
+KNOTS = 5  # of a warp, along each side
+
+
+def smooth(knots: Tensor, size: Sequence[int]) -> Tensor:
+    """A smooth field through a few values. Bicubic resizing works along each axis, so two small products do it."""
+    down, along = (_cubic_weights(old, new, knots.device) for old, new in zip(knots.shape[-2:], size, strict=True))
+    return down @ knots @ along.T
+
+
+@cache
+def _cubic_weights(old: int, new: int, device: torch.device) -> Tensor:
+    return F.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic", align_corners=True)[0, 0].to(device)
 
 
 class RandSlabAffined(RandomizableTransform):
@@ -21,6 +39,7 @@ class RandSlabAffined(RandomizableTransform):
         zoom: as a share of the size.
         shear: the change to each entry of the matrix, which also stretches.
         shift: as a share of the patch.
+        elastic: the spread of a smooth random warp, as a share of the patch.
         intensity: the change of gain and of offset, for each channel on its own.
         mirror: whether half of the patches swap left and right, which suits a retina but not a body.
     """
@@ -34,9 +53,10 @@ class RandSlabAffined(RandomizableTransform):
         shift: float = 0.08,
         intensity: float = 0.15,
         mirror: bool = False,
+        elastic: float = 0.0,
     ) -> None:
         super().__init__()
-        self.patch, self.mirror = tuple(patch), mirror
+        self.patch, self.mirror, self.elastic = tuple(patch), mirror, elastic
         self.rotate, self.zoom, self.shear, self.shift, self.intensity = rotate, zoom, shear, shift, intensity
 
     def _uniform(self, most: float, *shape: int) -> np.ndarray:
@@ -55,11 +75,18 @@ class RandSlabAffined(RandomizableTransform):
         patch, canvas = np.array(self.patch[::-1]), np.array(image.shape[:-3:-1])
         shift = 2 * self._uniform(self.shift, count, 2, 1) * patch[:, None]
         theta = np.concatenate([matrix * patch, shift], axis=2) / canvas[:, None]
-        grid = F.affine_grid(image.new_tensor(theta), [count, 1, *self.patch], align_corners=False)
+        grid = F.affine_grid(sent(theta, image), [count, 1, *self.patch], align_corners=False)
+        if self.elastic:
+            knots = self.R.normal(size=(count, 2, KNOTS, KNOTS)) * self.R.rand(count, 1, 1, 1)
+            grid += smooth(sent(knots * (2 * self.elastic * patch / canvas)[:, None, None], image), self.patch).movedim(
+                1, 3
+            )
 
-        gain, offset = image.new_tensor(self._uniform(self.intensity, 2, *image.shape[:-3], 1, 1, 1))
+        gain, offset = sent(self._uniform(self.intensity, 2, *image.shape[:-3], 1, 1, 1), image)
         warped = F.grid_sample(image.flatten(1, -3), grid, padding_mode="border", align_corners=False)
         result = {**data, "image": warped.unflatten(1, image.shape[1:-2]) * (1 + gain) + offset}
         if "label" in data:
-            result["label"] = F.grid_sample(data["label"].float(), grid, mode="nearest", align_corners=False).long()
+            result["label"] = F.grid_sample(
+                data["label"].float(), grid, "nearest", "border", align_corners=False
+            ).long()
         return result

@@ -8,15 +8,18 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.planning.plan import Plan
+from scanbridge.planning.plan import Plan, Scaling
 
 TOP_PERCENTILE = 98
+AIR_SHARE = 0.03  # of a scan's range, above its darkest value
+BELOW_TISSUE = 0.25  # standard deviations
+SAMPLE = 200_000  # voxels, which are enough for a mean and a spread
 # A window is mapped to this range, which is about where a z-scored scan's air and brightest tissue lie.
 WINDOW_RANGE = (-1.0, 3.0)
 
 
 class NormalizeDomaind(Transform):
-    """Scale each channel of `image` by its domain's rule: a fixed window, or a cut of the top 2% and a z-score."""
+    """Scale each channel of `image` by its domain's rule: a fixed window, or a z-score."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -25,12 +28,30 @@ class NormalizeDomaind(Transform):
         # Contiguous, so that sums run in one order however the file was stored.
         voxels = data["image"].as_tensor().contiguous()
         scalings = self.plan.domain(data["domain"]).scalings
-        channels = [
-            _windowed(channel, *scaling.window) if scaling.window else _z_scored(channel)
-            for channel, scaling in zip(voxels.split(1), scalings, strict=True)
-        ]
+        channels = [_scaled(channel, scaling) for channel, scaling in zip(voxels.split(1), scalings, strict=True)]
         scaled = torch.cat(channels) if len(channels) > 1 else channels[0]
         return {**data, "image": MetaTensor(scaled, meta=data["image"].meta)}
+
+
+def _scaled(voxels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
+    if scaling.window:
+        return _windowed(voxels, *scaling.window)
+    return _z_scored_by_tissue(voxels) if scaling.by_tissue else _z_scored(voxels)
+
+
+def _z_scored_by_tissue(voxels: torch.Tensor) -> torch.Tensor:
+    """So the contrast does not depend on how much surrounds the body. That stays just darker than all tissue."""
+    values = voxels.cpu().numpy().ravel()
+    if values.size > SAMPLE:  # at random, since a fixed step may keep meeting the same column
+        values = values[np.random.default_rng(0).integers(values.size, size=SAMPLE)]
+    low, high = np.percentile(values, [0.1, 99.5])
+    tissue = values[(values > low + AIR_SHARE * (high - low)) & (values < values.max())]
+    if not tissue.size or tissue.min() == tissue.max():
+        return _z_scored(voxels)
+    low, high = np.percentile(tissue, [0.1, 99.5]).tolist()
+    tissue = tissue.clip(low, high)
+    mean, spread = float(tissue.mean()), float(tissue.std()) or 1.0
+    return voxels.clamp(low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
 
 
 def _windowed(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
@@ -39,6 +60,7 @@ def _windowed(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
 
 
 def _z_scored(voxels: torch.Tensor) -> torch.Tensor:
+    """As in PnP-AdaNet."""
     top = float(np.percentile(voxels.cpu().numpy(), TOP_PERCENTILE))
     # In a nearly empty scan the top 2% is all there is.
     cut = voxels.clamp(max=top) if top > voxels.min() else voxels.clone()

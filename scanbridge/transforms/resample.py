@@ -51,11 +51,7 @@ def planned_size(image: MetaTensor, geometry: Geometry) -> list[int]:
     shape = image.shape[-3:]
     # Rounded, so that the last bits of a header cannot change a size.
     own = [float(f"{step:.5g}") for step in np.linalg.norm(image.affine.numpy()[:3, :3], axis=0)]
-    zooms = [
-        1 / step if geometry.unit == "pixel" else mm / step for mm, step in zip(own, geometry.spacing, strict=True)
-    ]
-    if geometry.dimensions == 2:
-        zooms[0] = 1
+    zooms = geometry.zooms(shape, own).tolist()
     size = [max(1, round(count * zoom)) for count, zoom in zip(shape, zooms, strict=True)]
     path = Path(image.meta.get("filename_or_obj", ""))
     if geometry.unit == "mm" and image.meta.get("is_picture"):

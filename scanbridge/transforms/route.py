@@ -6,7 +6,7 @@ from typing import Any
 from monai.transforms import Transform
 
 from scanbridge.io.hounsfield import require_hounsfield
-from scanbridge.planning.appearance import recognise
+from scanbridge.planning.appearance import is_misfit, recognise
 from scanbridge.planning.plan import Plan
 
 
@@ -14,7 +14,8 @@ class RouteDomaind(Transform):
     """Settle which domain `image` belongs to, and note its `route` in the image's metadata for the inferer.
 
     The item's `domain` counts first, then this transform's. Without either, the domain is recognised from the scan,
-    and the item's `recognised` is set. A scan in other units is refused for a domain in Hounsfield units.
+    and the item's `recognised` is set. A scan in other units is refused for a domain in Hounsfield units, and one that
+    merely looks unlike its named domain gets `misfit`.
     """
 
     def __init__(self, plan: Plan, domain: str | None = None) -> None:
@@ -33,4 +34,5 @@ class RouteDomaind(Transform):
                 which = f" (channel {self.plan.channels[channel]})" * (len(voxels) > 1)
                 require_hounsfield(voxels[channel], modality, f"{path}{which}", domain.name)
         image.meta["route"] = domain.route
-        return {**data, "domain": domain.name, "recognised": name is None}
+        misfit = name is not None and is_misfit(voxels[0], domain, self.plan.domains, modality)
+        return {**data, "domain": domain.name, "recognised": name is None, "misfit": misfit}

@@ -47,7 +47,8 @@ class SaveMaskd(SaveImaged):
         pred = data["pred"]
         source, channels = Path(pred.meta["filename_or_obj"]), Scan(pred.as_tensor().numpy(), pred.affine.numpy())
         row = {"case": data.get("case") or case_name(source)}
-        row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar")}
+        row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar", "flags", "coverage")}
+        row["scores"] = data["structure_scores"]
         row |= {"ml": volumes_of(channels, self.plan), "model": self.model}
         mask = Scan(self.plan.label_values[channels.voxels], channels.affine)
         return {**data, "saved_to": self.folder.add(row, mask, *data.get("images", [source]))}

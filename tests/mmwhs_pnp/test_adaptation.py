@@ -127,7 +127,8 @@ def test_none_leaves_the_target_on_the_sources_route(heart, tmp_path):
 )
 @pytest.mark.parametrize("native", [True, False])
 def test_training_is_in_mixed_precision_where_the_device_has_it(heart, tmp_path, monkeypatch, device, native):
-    monkeypatch.setattr("scanbridge.training.trainer.has_bfloat16", lambda device: native)
+    for module in ("training.trainer", "inference.inferer"):
+        monkeypatch.setattr(f"scanbridge.{module}.has_bfloat16", lambda device: native)
     kinds = set()
     hook = torch.nn.modules.module.register_module_forward_hook(
         lambda module, _, output: kinds.add(output.dtype) if isinstance(module, torch.nn.Conv2d) else None

@@ -92,7 +92,7 @@ def test_training_names_a_scan_that_is_too_large_to_prepare(data, tmp_path, monk
 
 
 def test_a_scan_that_fills_the_gpu_is_named_and_leaves_room_for_the_next(data, model, tmp_path, monkeypatch, capsys):
-    segment, held = SlabInferer.segment, []
+    segment, held = SlabInferer.opinions, []
 
     def first_is_too_large(*arguments):
         if held and held[0]() is None:
@@ -101,14 +101,14 @@ def test_a_scan_that_fills_the_gpu_is_named_and_leaves_room_for_the_next(data, m
         held.append(weakref.ref(activations))
         fill_gpu()
 
-    monkeypatch.setattr(SlabInferer, "segment", first_is_too_large)
+    monkeypatch.setattr(SlabInferer, "opinions", first_is_too_large)
     message = failure(capsys, "segment", model, data / "images", "--domain", "a", "--out", tmp_path)
     assert "case0.nii.gz: does not fit in the GPU's memory" in message
     assert "1 of 2 scans failed" in message
     assert (tmp_path / "case1.nii.gz").is_file()
 
 
-@pytest.mark.parametrize(("part", "method"), [(LoadScand, "__call__"), (SlabInferer, "segment")])
+@pytest.mark.parametrize(("part", "method"), [(LoadScand, "__call__"), (SlabInferer, "opinions")])
 def test_the_api_raises_it_as_itself(data, model, monkeypatch, part, method):
     monkeypatch.setattr(part, method, fill_memory)
     with pytest.raises(OutOfMemoryError, match="crop the scan"):

@@ -53,7 +53,7 @@ def test_nor_is_a_model_that_monai_label_trained(tmp_path, assert_shared, monkey
 def test_monai_reads_any_name_from_a_bundle_under_cp1252(tmp_path, monkeypatch):
     plan, name = make_plan(), "Milzgefäß 肝臓"
     plan = plan.model_copy(update={"labels": [plan.labels[0].model_copy(update={"name": name})]})
-    write_bundle(tmp_path, plan, build_network(plan, False))
+    write_bundle(tmp_path, plan, build_network(plan, False), [])
     monkeypatch.setattr(config_parser, "open", partial(open, encoding="cp1252"), raising=False)
     outputs = ConfigParser.load_config_file(tmp_path / METADATA)["network_data_format"]["outputs"]
     assert outputs["pred"]["channel_def"]["1"] == name

@@ -76,12 +76,15 @@ def test_an_unfinished_run_goes_on_with_its_own_splits(release, capsys):
     assert "Resuming after step 100 of 150" in capsys.readouterr().out
     assert Path("unfinished/splits.json").read_bytes() == splits
     ours, theirs = (weights(Path(f"{name}/stages/train/bundle")) for name in ("unfinished", "run"))
-    torch.testing.assert_close(ours, theirs, atol=0.05, rtol=0.05)  # another kind of CPU rounds differently
+    # The last 50 steps follow today's recipe, so the weights end near that release's, where new ones would not.
+    kernels = [name for name, value in theirs.items() if value.ndim > 1]
+    ours, theirs = (torch.cat([each[name].flatten() for name in kernels]) for each in (ours, theirs))
+    assert torch.cosine_similarity(ours, theirs, dim=0) > 0.99
 
 
 @only_latest
 def test_outside_a_run_an_old_checkpoint_needs_the_users_word(release):
-    ids = {"steps": 150, "patch": 16}
+    ids = {"steps": 150, "patch": 16, "network_name": "unet"}
     values = {"dataset_dir": "a", "target_dir": "b", "plan_overrides": "small.json", "output_dir": "run/stages"}
     with pytest.raises(UserError, match="--same_settings True"):
         Workflow("scanbridge_segmenter", ["train"], ids, bundle_root="new", **values).run()

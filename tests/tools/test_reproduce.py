@@ -73,7 +73,7 @@ def asked(monkeypatch):
             stage for stage in stages_of(cell.command, cell.method, self.preset, len(cell.targets)) if stage.trains
         ]
         steps = {stage.title: request.overrides[f"{stage.name}.steps"] for stage in stages}
-        RunFolder(request.out).save_record({}, steps)
+        RunFolder(request.out).save_record({}, {}, steps)
         self.not_run[cell.name] = "skipped"
 
     monkeypatch.setattr(Bench, "_finish", record)

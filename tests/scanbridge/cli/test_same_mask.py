@@ -87,5 +87,5 @@ def test_one_slice_is_segmented_in_the_models_plane_and_refused_across_it(adapte
     run("segment", adapted, tmp_path / "coronal.nii", "--domain", "ct", "--out", tmp_path / "out")
     assert voxels(tmp_path / "out/coronal.nii").shape == (upright.shape[0], 1, upright.shape[2])
     assert voxels(tmp_path / "out/coronal.nii").any()
-    with pytest.raises(scanbridge.UserError, match="one slice across the model's coronal plane"):
+    with pytest.raises(scanbridge.UserError, match="one slice across the model's plane"):
         model.segment(upright.slicer[:, :, 9:10], "ct")

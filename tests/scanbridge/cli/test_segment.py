@@ -43,7 +43,7 @@ def test_each_scan_is_routed_and_announced(heart, adapted, tmp_path, capsys):
 
 
 def test_an_unclear_scan_asks_for_the_domain_and_the_others_finish(heart, adapted, tmp_path, capsys):
-    odd = save(tmp_path / "odd.nii", (np.random.default_rng(0).random((20, 20, 20)) > 0.5).astype(np.uint8))
+    odd = save(tmp_path / "odd.nii", np.random.default_rng(0).beta(0.1, 0.1, (20, 20, 20)).astype(np.float32))
     message = failure(capsys, "segment", adapted, odd, scan(heart, "ct"), "--out", tmp_path / "masks")
     assert "odd.nii" in message
     assert "--domain" in message

@@ -55,8 +55,9 @@ def test_each_target_gets_its_own_module(tmp_path, method):
     run("adapt", "--method", method, *data, "--out", tmp_path / "run", "--steps", 24, *TINY)
     assert [domain["route"] for domain in read(tmp_path / "run/bundle/plan.json")["domains"]] == [0, 1, 2]
     final = weights(tmp_path / "run/bundle")
-    for stage in ("train", "adapt-1"):
-        assert all(final[name].equal(value) for name, value in weights(tmp_path / f"run/stages/{stage}/bundle").items())
+    for stage, finished in (("train", "source."), ("adapt-1", "dams.0.")):
+        earlier = weights(tmp_path / f"run/stages/{stage}/bundle")
+        assert {final[name].equal(value) for name, value in earlier.items() if name.startswith(finished)} == {True}
     assert {name.split(".")[1] for name in final if name.startswith("dams")} == {"0", "1"}
 
 

@@ -1,7 +1,6 @@
 """What NIfTI, NRRD and MetaImage headers declare, contradict or leave out."""
 
 import gzip
-from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +12,7 @@ from scanbridge.errors import UserError
 from scanbridge.inference.memory import as_source
 from scanbridge.io.reading import read_image, read_label, read_mask, read_scan
 from scanbridge.io.writing import write_like
+from scanbridge.planning.plan import Geometry
 from scanbridge.transforms.load import LoadScand
 from scanbridge.transforms.resample import planned_size
 
@@ -95,9 +95,9 @@ def test_a_volume_without_a_size_suits_only_a_model_that_needs_none(tmp_path):
     (tmp_path / "a.nii").write_bytes(bare.header.binaryblock + bytes(4) + VOXELS.tobytes("F"))
     for path in (by_hand(tmp_path / "a.nrrd"), by_hand(tmp_path / "a.mha"), tmp_path / "a.nii"):
         image = LoadScand()({"image": path})["image"]
-        assert planned_size(image, SimpleNamespace(unit="pixel", dimensions=2, spacing=(1, 1, 1))) == [4, 5, 6]
+        assert planned_size(image, Geometry.model_construct(unit="pixel", dimensions=2, spacing=(1, 1, 1))) == [4, 5, 6]
         with pytest.raises(UserError, match=f"{path.name}: the model needs a voxel size"):
-            planned_size(image, SimpleNamespace(unit="mm", dimensions=3, spacing=(1, 1, 1)))
+            planned_size(image, Geometry.model_construct(unit="mm", dimensions=3, spacing=(1, 1, 1)))
 
 
 @pytest.mark.parametrize(

@@ -82,9 +82,9 @@ def test_a_config_run_again_with_any_other_setting_is_refused(tmp_path):
     train({})
     train({"checkpoint_seconds": 5})
     for name, value, earlier in [
-        ("augmentation#rotate", 90, 15),
+        ("augmentation#zoom", 0.1, 0.3),
         ("optimizer#betas", [0.5, 0.9], "unset"),
-        ("train#sampler#foreground_share", 0.9, 0.33),
+        ("train#sampler#foreground_share", 0.9, "@foreground_share"),
         ("lr_scheduler#warmup_multiplier", 0.5, 0.1),
         ("learning_rate", 0.1, 0.003),
         ("seed", 1, 0),
@@ -103,7 +103,7 @@ def test_a_bundle_records_the_settings_that_were_used(tmp_path, monkeypatch, cap
     run("export", tmp_path / "run", "--out", tmp_path / "shared")
     stages = read(tmp_path / "shared/training.json")["stages"]
     assert [(s["stage"], s["settings"]["learning_rate"]) for s in stages] == [("train", 0.02), ("adapt-1", 0.001)]
-    assert "| train | 6 | 4 | 0.02 |" in (tmp_path / "shared/docs/README.md").read_text(encoding="utf-8")
+    assert "| train | 5 | 4 | 0.02 |" in (tmp_path / "shared/docs/README.md").read_text(encoding="utf-8")
 
     edited = shutil.copytree(installed.BUNDLES, tmp_path / "bundles", ignore=shutil.ignore_patterns("pretrained"))
     config = edited / "scanbridge_segmenter/configs/adapt.json"

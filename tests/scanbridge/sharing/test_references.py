@@ -14,7 +14,7 @@ MILD = {"looks#share": 0.6, "looks#curves": 0, "looks#structures": 0, "looks#con
         ("hrnet", {"train": LOOKS | {"appearance#share": 0}}, ["Wang"]),
         (
             "convnext",
-            {"train": LOOKS, "settle": MILD, "adapt-1": LOOKS | {"target_looks#hide": 0.5}},
+            {"train": LOOKS, "adapt-1": LOOKS | {"target_looks#hide": 0.5}},
             ["Liu", "Su", "Ouyang", "Hoyer"],
         ),
         ("dilated", {"train": {}, "adapt-1": {"mask_ratio": 0.3}}, ["Dou"]),

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import TINY, blob_folder, make_plan, run, same_weights
+from ignite.engine import Events
 
 from scanbridge.runs.workflow import Workflow
-from scanbridge.training import teacher
+from scanbridge.training import fitted_looks, teacher
 from scanbridge.training.losses import UNSURE, DiceWeightedCELoss
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 
@@ -84,7 +85,7 @@ def boxes(tmp_path_factory):
         "--out",
         folder / "run",
         *TINY,
-        "train.steps=120",
+        "train.steps=80",
         "adapt.steps=1",
     )
     return {"dataset_dir": source, "target_dir": target, "initial_bundle": folder / "run/stages/train/bundle"}
@@ -92,36 +93,67 @@ def boxes(tmp_path_factory):
 
 def self_trainer(boxes, tmp_path, **ids):
     ids |= {"train#trainer#train_handlers": []}
-    configs = ["train", "random_appearance", "adapt"]
-    return Workflow("scanbridge_segmenter", configs, ids, bundle_root=tmp_path / "b", **boxes)["train#trainer"]
+    return Workflow("scanbridge_segmenter", ["train", "adapt"], ids, bundle_root=tmp_path / "b", **boxes)[
+        "train#trainer"
+    ]
 
 
-@pytest.mark.parametrize(("learning_rate", "kept"), [(1e-5, 2), (0.5, 0)])
-def test_a_round_that_drifts_is_undone(boxes, tmp_path, learning_rate, kept):
-    trainer = self_trainer(boxes, tmp_path, steps=4, rounds=2, learning_rate=learning_rate, tolerance=0.1)
-    start = copy.deepcopy(trainer.network.dam(1).state_dict())
+def forget(module):
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.zero_()
+
+
+def test_self_training_that_lowers_the_score_is_dropped(boxes, tmp_path):
+    trainer = self_trainer(boxes, tmp_path, steps=4)
+    trainer.add_event_handler(Events.ITERATION_STARTED(once=4), lambda: forget(trainer.network.dam(1)))
+    start = copy.deepcopy(trainer.network.source.state_dict())
     trainer.run()
-    assert trainer.kept.best > 0.5
-    assert trainer.kept.round == kept
-    assert same_weights(start, trainer.network.dam(1).state_dict()) == (kept == 0)
+    assert trainer.kept.first_score > 0.5
+    assert trainer.kept.round == 0
+    assert same_weights(start, trainer.network.dam(1).state_dict())
     assert same_weights(start, trainer.network.source.state_dict())
 
 
-def test_the_anchor_keeps_the_sources_say_in_the_pseudo_labels(boxes, tmp_path):
-    def labelled_voxels(anchor):
-        labeller = self_trainer(boxes, tmp_path, anchor=anchor).teacher
-        for parameter in labeller.network.dam(1).parameters():  # a route that has forgotten everything
-            parameter.zero_()
-        return sum((volume.label > 0).sum() for volume in labeller.label(0)[0].values())
+def test_self_training_that_raises_the_score_is_kept(boxes, tmp_path, monkeypatch):
+    scores = iter([0.5, 0.6])
+    monkeypatch.setattr(teacher, "domain_score", lambda *_: next(scores))
+    trainer = self_trainer(boxes, tmp_path, steps=2)
+    trainer.run()
+    assert trainer.kept.round == 1
+    assert not same_weights(trainer.network.source.state_dict(), trainer.network.dam(1).state_dict())
 
-    assert labelled_voxels(0.5) > labelled_voxels(0) == 0
+
+@pytest.mark.parametrize("spoilt", [0, 1])
+def test_it_starts_from_the_route_that_knows_the_target_best(boxes, tmp_path, spoilt):
+    trainer = self_trainer(boxes, tmp_path, steps=1)
+    for network in (trainer.network, trainer.teacher.network):
+        forget(network.dam(1) if spoilt else network.source)
+    trainer.run()
+    assert trainer.kept.start == 1 - spoilt
 
 
-def test_a_round_labels_a_bounded_share_of_many_cases(boxes, tmp_path, monkeypatch):
-    monkeypatch.setattr(teacher, "JUDGED_SLICES", 1)
-    monkeypatch.setattr(teacher, "FURTHER_SLICES", 1)
+def test_a_round_labels_a_bounded_share_of_many_cases(boxes, tmp_path):
     labeller = self_trainer(boxes, tmp_path).teacher
-    rounds = [labeller.label(number) for number in range(8)]
+    rounds = [labeller.label(1, number, patches=1) for number in range(8)]
     assert {len(volumes) for volumes, _ in rounds} == {2}
     assert {index for volumes, _ in rounds for index in volumes} == {0, 1, 2, 3}
     assert len({score for _, score in rounds}) == 1
+
+
+@pytest.mark.parametrize(("target_score", "is_large"), [(0.85, False), (0.4, True)])
+def test_looks_turn_strong_only_for_a_target_that_is_known_badly(boxes, tmp_path, monkeypatch, target_score, is_large):
+    data = {name: boxes[name] for name in ("dataset_dir", "target_dir")}
+    ids = {"steps": 10, "patch": 32, "batch_size": 2, "train#trainer#train_handlers": []}
+    configs = ["train", "random_appearance", "fitted_looks"]
+    trainer = Workflow("scanbridge_segmenter", configs, ids, bundle_root=tmp_path / "b", **data)["train#trainer"]
+    monkeypatch.setattr(
+        fitted_looks, "label_free_score", lambda dataset, *_: target_score if dataset in trainer.targets else 0.9
+    )
+    strong = []
+    trainer.add_event_handler(
+        Events.ITERATION_COMPLETED, lambda: strong.append(trainer.sampler.appearance is trainer.strong_looks)
+    )
+    trainer.run()
+    assert strong == [False, *[is_large] * 8, False]
+    assert same_weights(trainer.network.source.state_dict(), trainer.network.dam(1).state_dict()) != is_large

@@ -5,7 +5,6 @@ The last two libraries are an extra, so they are imported on demand.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 import torch
@@ -14,27 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from scanbridge.extras import require_extra
-
-
-class Routes(nn.Module):
-    """An ordinary network as route 0, and a whole copy of it as each adapted target's module."""
-
-    def __init__(self, network: nn.Module, targets: int) -> None:
-        super().__init__()
-        self.source = network
-        self.dams = nn.ModuleList(copy.deepcopy(network) for _ in range(targets))
-
-    def plug_in(self, route: int) -> Routes:
-        if route != len(self.dams) + 1:
-            raise ValueError(f"The next route is {len(self.dams) + 1}, not {route}.")
-        self.dams.append(copy.deepcopy(self.source))
-        return self
-
-    def dam(self, route: int) -> nn.Module:
-        return self.dams[route - 1]
-
-    def forward(self, slabs: Tensor, route: int = 0) -> Tensor:
-        return (self.dam(route) if route else self.source)(slabs)  # type: ignore[no-any-return]
+from scanbridge.segmenters import Routes
 
 
 def _plain(name: str) -> str:

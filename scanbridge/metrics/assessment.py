@@ -1,0 +1,126 @@
+"""An estimate of a mask's Dice without any label, and the reasons to distrust it. docs/review.md has the method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from scanbridge.metrics.confidence import is_unfamiliar, structure_confidence
+from scanbridge.metrics.plausibility import (
+    Coverage,
+    Found,
+    common_centre,
+    coverage_of,
+    find_structure,
+    is_misplaced,
+    reversed_axes,
+    runs_on,
+)
+from scanbridge.planning.plan import AXCODES, Geometry, Plan
+
+# A structure's Dice is about CEILING times this power of the views' agreement and of the network's confidence.
+CEILING, AGREEMENT_POWER, CONFIDENCE_POWER = 0.97, 1.0, 1.0
+DOUBTED = 0.5  # what is left of a score where a structure is misplaced, or the scan may be mirrored
+LOW_CASE, LOW_STRUCTURE = 0.62, 0.4
+DIRECTIONS = {"L": "left to right", "P": "front to back", "S": "head to foot", "I": "head to foot"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What further passes of the network showed.
+
+    Attributes:
+        agreement: for each structure, the Dice between two views.
+        mirrored: the axes, 1 for rows and 2 for columns, along which the mirrored scan is clearly the more familiar.
+    """
+
+    agreement: tuple[float, ...]
+    mirrored: tuple[int, ...] = ()
+
+
+class Assessment(NamedTuple):
+    """Scores estimate Dice, from 0 to 1.
+
+    Attributes:
+        confidence: the mean of the structures' scores.
+        structure_scores: None for one that lies outside the scan, or that may be absent and was not found.
+        coverage: `cut` or `outside`, for each structure that the scan does not hold whole.
+        flags: the reasons to distrust the mask, in words.
+    """
+
+    confidence: float
+    unfamiliar: bool
+    structure_scores: dict[str, float | None]
+    coverage: dict[str, Coverage]
+    flags: list[str]
+
+
+def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: float | None = None) -> Assessment:
+    """`probabilities` are on the plan's grid, and `usual` is the domain's usual confidence."""
+    geometry, spacing = plan.geometry, np.array(plan.geometry.spacing)
+    own = structure_confidence(probabilities, plan.labels, spacing.prod() / 1000)
+    agreement = np.array(evidence.agreement) if evidence else own.confidence
+    mask = probabilities.max(dim=0).indices.byte().numpy()
+    structures = [find_structure(mask == number, label, spacing) for number, label in enumerate(plan.labels, start=1)]
+    centre = common_centre(structures, agreement)
+    coverage = [coverage_of(found, centre, spacing * mask.shape) for found in structures]
+    mirrored = {*(evidence.mirrored if evidence else ()), *([] if geometry.any_angle else reversed_axes(structures))}
+    flags = [f"may be mirrored {_direction(axis, geometry)}" for axis in sorted(mirrored)]
+
+    scores: list[float | None] = []
+    for found, covered, agreed, sure in zip(structures, coverage, agreement, own.confidence, strict=True):
+        if covered == "outside" or not (found.size or found.label.always_present):
+            scores.append(None)
+            continue
+        misplaced = not geometry.any_angle and is_misplaced(found, centre)
+        score = CEILING * agreed**AGREEMENT_POWER * sure**CONFIDENCE_POWER / found.oddness
+        scores.append(round(float(score * (DOUBTED if misplaced or mirrored - {0} else 1)), 3))
+        flags += _reasons(found, misplaced, score)
+
+    confidence = _overall(scores, structures, own.confidence)
+    unfamiliar = is_unfamiliar(own, plan.labels, usual)
+    flags += ["is unlike the scans that the model knows"] * unfamiliar
+    flags += [f"the estimated Dice is only {100 * confidence:.0f}"] * (confidence < LOW_CASE)
+    names = [label.name for label in plan.labels]
+    partial: dict[str, Coverage] = {
+        name: covered for name, covered in zip(names, coverage, strict=True) if covered != "whole"
+    }
+    return Assessment(confidence, unfamiliar, dict(zip(names, scores, strict=True)), partial, flags)
+
+
+def _overall(scores: Sequence[float | None], structures: Sequence[Found], confidence: np.ndarray) -> float:
+    """Structures that may be absent count by their size, so that a speck of fluid does not outweigh a pool."""
+    scored = [
+        (s, 1 if f.label.always_present else f.size) for s, f in zip(scores, structures, strict=True) if s is not None
+    ]
+    if not scored:  # finding nothing may be right, unless it was a near thing
+        return round(float(confidence.mean()), 4)
+    return round(float(np.average([score for score, _ in scored], weights=[weight for _, weight in scored])), 4)
+
+
+def _reasons(found: Found, misplaced: bool, score: float) -> Iterator[str]:
+    name = found.label.name
+    if not found.size:
+        yield f"{name} was not found"
+    elif found.oddness > 1 and found.size > 1:
+        yield f"{name} is {found.size:.0f} times its usual volume"
+    elif found.oddness > 1:
+        yield f"{name} has {found.size:.0%} of its usual volume"
+    elif runs_on(found):
+        yield f"{name} reaches much farther than usual"
+    elif misplaced:
+        yield f"{name} is not in its usual place among the others"
+    elif found.stray > 0.3:
+        yield f"{name} was found in several pieces"
+    elif score < LOW_STRUCTURE and found.label.always_present and not found.is_cut:
+        yield f"{name} is doubtful"
+
+
+def _direction(axis: int, geometry: Geometry) -> str:
+    if geometry.plane:
+        return DIRECTIONS[AXCODES[geometry.plane][axis]]
+    return "left to right" if axis == 2 else "top to bottom"

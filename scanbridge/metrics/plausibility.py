@@ -1,0 +1,116 @@
+"""Whether a mask's structures are as the source's labels have them: in size, in place and in one piece."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from scanbridge.masks import bounding_box, largest_component
+from scanbridge.planning.plan import LabelPlan
+
+Coverage = Literal["whole", "cut", "outside"]
+
+REACH = 2.0  # standard deviations from a structure's centre to its end
+CUT_FACE = 0.1  # a structure is cut where its face at the scan's edge is this share of its widest section
+TRACE = 0.25  # of the usual volume. Less says little about where a structure lies.
+# A size is odd beyond this factor, and also beyond this many of the source's standard deviations.
+ODD_FACTOR, ODD_SPREADS = 2.0, 3.0
+ODD_DISTANCE = 1.5  # from its usual place, in the structure's own radii
+
+
+@dataclass(frozen=True)
+class Found:
+    """One structure of a mask. Triples are in the plan's unit, ordered slice, row, column.
+
+    Attributes:
+        size: as a multiple of its usual volume.
+        centre: where its middle lies, allowing for what the scan's edge has cut off.
+        stray: the share of it that lay outside its largest piece.
+    """
+
+    label: LabelPlan
+    size: float
+    centre: np.ndarray | None = None
+    length: np.ndarray | None = None
+    stray: float = 0.0
+    is_cut: bool = False
+
+    @property
+    def oddness(self) -> float:
+        """How many times larger or smaller it is than can be expected. 1 is within reason."""
+        label = self.label
+        limit = max(ODD_FACTOR, math.exp(ODD_SPREADS * label.volume_spread))
+        may_be_small = self.is_cut or not label.always_present
+        return max(1.0, self.size / limit, 1.0 if may_be_small else 1 / (limit * max(self.size, 1e-3)))
+
+
+def find_structure(drawn: np.ndarray, label: LabelPlan, spacing: np.ndarray) -> Found:
+    if not drawn.any():
+        return Found(label, 0.0)
+    box = bounding_box(drawn)
+    kept = largest_component(drawn[box]) if label.one_piece else drawn[box]
+    centre, length, is_cut = np.zeros(3), np.zeros(3), False
+    for axis, (side, size) in enumerate(zip(box, drawn.shape, strict=True)):
+        sections = np.zeros(size)
+        sections[side] = kept.sum(axis=tuple({0, 1, 2} - {axis}))
+        filled, reach = np.flatnonzero(sections) * spacing[axis], REACH * label.spread[axis]
+        centre[axis], length[axis] = np.average(np.arange(size), weights=sections) * spacing[axis], np.ptp(filled)
+        at_start, at_end = sections[[0, -1]] > CUT_FACE * sections.max() if size > 1 else (False, False)
+        if at_start and not at_end:
+            centre[axis] = min(centre[axis], filled[-1] - reach)
+        elif at_end and not at_start:
+            centre[axis] = max(centre[axis], filled[0] + reach)
+        is_cut |= bool(at_start or at_end)
+    voxels = np.count_nonzero(kept)
+    size_ = voxels * spacing.prod() / 1000 / label.volume
+    return Found(label, float(size_), centre, length, 1 - voxels / np.count_nonzero(drawn[box]), is_cut)
+
+
+def common_centre(structures: Sequence[Found], trust: np.ndarray) -> np.ndarray | None:
+    """Where the structures that were found put the middle of them all. Large and sure ones count most."""
+    votes = [
+        (f.centre - f.label.offset, w * min(1, f.size))
+        for f, w in zip(structures, trust, strict=True)
+        if f.centre is not None
+    ]
+    weights = [weight for _, weight in votes]
+    return np.average([vote for vote, _ in votes], axis=0, weights=weights) if sum(weights) > 0 else None
+
+
+def coverage_of(found: Found, centre: np.ndarray | None, extent: np.ndarray) -> Coverage:
+    """A structure of which there is next to nothing is outside if its usual place is at the scan's edge or beyond."""
+    if found.size < TRACE and centre is not None and found.label.always_present:
+        place, margin = centre + found.label.offset, np.array(found.label.spread) / 2
+        if ((place < margin) | (place > extent - margin)).any():
+            return "outside"
+    return "cut" if found.is_cut else "whole"
+
+
+def is_misplaced(found: Found, centre: np.ndarray | None) -> bool:
+    if centre is None or found.centre is None or not found.label.always_present:
+        return False
+    radius = REACH * np.linalg.norm(found.label.spread) / math.sqrt(3)
+    return bool(np.linalg.norm(found.centre - found.label.offset - centre) > ODD_DISTANCE * radius)
+
+
+def runs_on(found: Found) -> bool:
+    """Whether it is over twice as long as usual along some axis, as when it spills into a part of the body beyond."""
+    if found.length is None or not (found.label.always_present and found.label.one_piece):
+        return False
+    usual = 2 * REACH * np.array(found.label.spread) * math.exp(found.label.volume_spread)
+    return bool((found.length > ODD_FACTOR * usual).any())
+
+
+def reversed_axes(structures: Sequence[Found]) -> list[int]:
+    """The axes along which the structures clearly lie in the opposite of their usual order."""
+    seen = [found for found in structures if found.size >= TRACE and found.label.always_present]
+    if len(seen) < 2:
+        return []
+    own, usual = np.array([found.centre for found in seen]), np.array([found.label.offset for found in seen])
+    own, usual = own - own.mean(axis=0), usual - usual.mean(axis=0)
+    is_clear = usual.std(axis=0) > np.mean([found.label.spread for found in seen], axis=0)
+    return np.flatnonzero(is_clear & ((own * usual).sum(axis=0) < -0.5 * (usual**2).sum(axis=0))).tolist()

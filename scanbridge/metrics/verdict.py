@@ -1,0 +1,89 @@
+"""Whether an adaptation worked, from its target's review rows and any true scores. docs/review.md has the method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Row = Mapping[str, Any]
+
+# Standard deviations of the estimate's error, in Dice points: what all cases of a run share, and what one adds.
+RUN_ERROR, CASE_ERROR = 7.0, 8.0
+COVERED = 1.65  # standard deviations to each side, which hold nine runs in ten
+WORKED, FAILED = 72.0, 55.0
+MOST_FLAGGED = 1 / 3  # of the cases, in a run that worked
+TO_CORRECT = 3
+
+
+def verdict_of(rows: Sequence[Row], true_dice: Mapping[str, float], may_be_short: bool) -> dict[str, Any]:
+    """`true_dice` is in percent, for any cases whose labels were not trained on.
+
+    Args:
+        may_be_short: whether the run had much less than its usual budget.
+    """
+    estimate, error = _estimate({row["case"]: 100 * row["confidence"] for row in rows}, true_dice)
+    low, high = (float(np.clip(estimate + side * COVERED * error, 0, 100)) for side in (-1, 1))
+    labelled = sum(row["case"] in true_dice for row in rows)
+    doubted = sum(row["confidence"] < FAILED / 100 or _is_mirrored(row) for row in rows)
+    if estimate < FAILED:
+        result = "failed"
+    else:
+        result = "worked" if estimate >= WORKED and doubted <= MOST_FLAGGED * len(rows) else "doubtful"
+    basis = f"the labels of {labelled} of its {len(rows)} scans" if labelled else "no label"
+    figure = f"{estimate:.0f}" + f" ({low:.0f} to {high:.0f})" * (round(low) != round(high))
+    return {
+        "result": result,
+        "estimated_dice": round(estimate, 1),
+        "range": [round(low, 1), round(high, 1)],
+        "cases": len(rows),
+        "labelled_cases": labelled,
+        "summary": f"The mean Dice is estimated at {figure}, with {basis}.",
+        "advice": _advice(rows, result, may_be_short),
+    }
+
+
+def _estimate(estimates: Mapping[str, float], true_dice: Mapping[str, float]) -> tuple[float, float]:
+    """The mean and its error. Labelled cases count as they are, and show how far off the others' estimates lie."""
+    misses = [true_dice[case] - estimate for case, estimate in estimates.items() if case in true_dice]
+    precision = 1 / RUN_ERROR**2 + len(misses) / CASE_ERROR**2
+    bias, unknown = sum(misses) / CASE_ERROR**2 / precision, len(estimates) - len(misses)
+    mean = np.mean([true_dice.get(case, np.clip(estimate + bias, 0, 100)) for case, estimate in estimates.items()])
+    return float(mean), math.sqrt(unknown**2 / precision + unknown * CASE_ERROR**2) / len(estimates)
+
+
+def _is_mirrored(row: Row) -> bool:
+    return any(flag.startswith("may be mirrored") for flag in row["flags"])
+
+
+def _advice(rows: Sequence[Row], result: str, may_be_short: bool) -> list[str]:
+    advice = []
+    if mirrored := [row["case"] for row in rows if _is_mirrored(row)]:
+        some = ", ".join(mirrored[:3]) + f" and {len(mirrored) - 3} more" * (len(mirrored) > 3)
+        advice.append(f"Check the orientation of {some} in a viewer. The header may not fit the voxels.")
+    if result != "worked" and may_be_short:
+        advice.append("Train longer, with more --minutes or --steps and a new --out.")
+    cases = ", ".join(cases_to_correct(rows))
+    if result == "worked":
+        return [*advice, f"Look at the masks of {cases} first. Correcting them would teach the model most."]
+    if result == "failed":
+        advice.append("Do not use these masks. Check that the structures can be seen in these scans at all.")
+    return [*advice, f"Correct the masks of {cases}, and adapt again with them as a --source of the target's name."]
+
+
+def cases_to_correct(rows: Sequence[Row], count: int = TO_CORRECT) -> list[str]:
+    """The most doubtful case, and then, of the more doubtful half, each time the one least like those chosen."""
+    ranked = sorted(rows, key=lambda row: (_is_mirrored(row), row["confidence"]))  # a wrong header needs no drawing
+    pool = ranked[: max(count, len(ranked) // 2)]
+    traits = np.array(
+        [[*(s or 0 for s in row["scores"].values()), *np.log1p([ml or 0 for ml in row["ml"].values()])] for row in pool]
+    )
+    traits /= traits.std(axis=0) + 1e-6
+    chosen = [0]
+    while len(chosen) < min(count, len(pool)):
+        distances = np.linalg.norm(traits[:, None] - traits[chosen], axis=2).min(axis=1)
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    return [pool[index]["case"] for index in chosen]
