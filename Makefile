@@ -1,14 +1,21 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-full lint demo
+.PHONY: test test-full test-gpu lint demo
+
+# The tests' networks are tiny, so two processes with one thread each are faster than one with two.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test: lint
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-full: lint
-	$(BIN)/pytest
+	$(PYTEST)
+
+test-gpu: $(INSTALLED)
+	$(BIN)/python tools/gpu_check.py $(DEVICE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -16,6 +16,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import nibabel as nib
+import numpy as np
 from filelock import FileLock, Timeout
 
 from scanbridge.cli.main import set_up_logging
@@ -33,6 +35,7 @@ PAIRS = {
     "abdomen-mr-ct": ("abdomen/mr", "abdomen/ct"),
     "abdomen-ct-mr": ("abdomen/ct", "abdomen/mr"),
     "heart-cine-lge": ("heart/cine", "heart/lge"),
+    "heart-cine-turned": ("heart/cine", "made/turned/lge"),
     "heart-lge-cine": ("heart/lge", "heart/cine"),
     "fundus-hrf-chase": ("fundus/hrf", "fundus/chase"),
     "fundus-chase-hrf": ("fundus/chase", "fundus/hrf"),
@@ -52,6 +55,24 @@ def split_by_hospital(flair: Path, folder: Path) -> None:
         write_json(copy.parents[1] / "dataset.json", {"labels": read_json(flair / "dataset.json")["labels"]})
 
 
+def turn_and_cut(lge: Path, folder: Path) -> None:
+    """The voxels are turned by 180° under their header, and cut so that the heart is off centre."""
+    for file in lge.glob("*T[rs]/*.nii.gz"):
+        scan: Any = nib.load(file)
+        voxels, copy = np.asarray(scan.dataobj)[::-1, ::-1], folder / file.relative_to(lge)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        nib.save(nib.Nifti1Image(voxels[len(voxels) // 4 :, voxels.shape[1] // 5 :], scan.affine), copy)
+    write_json(folder / "dataset.json", {"labels": read_json(lge / "dataset.json")["labels"]})
+
+
+def mean_dice(model: Path, domain: str, folder: Path, split: str, out: Path) -> float:
+    """The tables are kept under `out`, so that no case is scored twice."""
+    scores = out / f"scores-{split}"
+    if not (scores / "metrics.json").is_file():
+        Model(model).evaluate(f"{domain}={folder}", split, out=scores)
+    return float(read_json(scores / "metrics.json")["summary"][domain][AS_SEGMENTED]["mean"]["dice"]["mean"])
+
+
 @dataclass(frozen=True)
 class Suite:
     data: Path
@@ -59,11 +80,7 @@ class Suite:
     steps: int
     split: str
     ids: dict[str, Any]
-
-    @property
-    def cells(self) -> list[str]:
-        """A model that learned the target's training labels cannot be judged on them."""
-        return list(HEADINGS) if self.split == "test" else ["default", "none"]
+    cells: Sequence[str] = ("default",)
 
     def folder(self, name: str) -> Path:
         if not name.startswith("made/"):
@@ -74,6 +91,8 @@ class Suite:
                 with atomic_folder(root) as scratch:
                     if root.name == "retina":
                         write_retina_dataset(scratch)
+                    elif root.name == "turned":
+                        turn_and_cut(self.data / "heart/lge", scratch / "lge")
                     else:
                         split_by_hospital(self.data / "glioma/flair", scratch)
         return self.out / name
@@ -82,25 +101,26 @@ class Suite:
         """Each cell's mean Dice on the target, and the CPU minutes of its training."""
         home = self.out / pair / f"seed-{seed}"
         home.mkdir(parents=True, exist_ok=True)
-        source, target = (f"{role}={self.folder(n)}" for role, n in zip(("source", "target"), PAIRS[pair], strict=True))
+        folders = [self.folder(name) for name in PAIRS[pair]]
+        source, target = f"source={folders[0]}", f"target={folders[1]}"
         default = Request("adapt", "bridge", home / "default", [source], [target], steps=self.steps, seed=seed)
         default = replace(default, overrides=self.ids, scored=False)
         if "retina" in pair:  # it has no test part of its own
             default = replace(default, fold="1/3")
         with FileLock(home / ".lock", timeout=timeout):
-            results = {"default": self._cell(default, target)}
+            results = {"default": self._cell(default, folders[1])}
             # The references get the default's network, grid and steps.
             plan = Model(default.out).plan
             geometry = plan.geometry.model_dump(mode="json")
             write_json(home / "plan.json", {"network": plan.network.model_dump(), "geometry": geometry})
             plain = replace(default, overrides={}, plan=home / "plan.json", network=plan.network.name)
             requests = {
-                "none": replace(plain, method="none", out=home / "none"),
-                "labels": replace(plain, method="none", out=home / "labels", sources=[target], targets=[source]),
+                "none": replace(plain, method="plain", out=home / "none"),
+                "labels": replace(plain, method="plain", out=home / "labels", sources=[target], targets=[source]),
             }
-            return results | {cell: self._cell(requests[cell], target) for cell in self.cells[1:]}
+            return results | {cell: self._cell(requests[cell], folders[1]) for cell in self.cells[1:]}
 
-    def _cell(self, request: Request, target: str) -> tuple[float, float]:
+    def _cell(self, request: Request, target: Path) -> tuple[float, float]:
         clock, started = request.out.with_suffix(".json"), time.process_time()
         seconds, is_new = (
             read_json(clock)["cpu_seconds"] if clock.is_file() else 0,
@@ -110,10 +130,7 @@ class Suite:
             run_training(request)  # which also refuses changed settings
         finally:  # so that the parts of an interrupted run add up
             write_json(clock, {"cpu_seconds": seconds + is_new * (time.process_time() - started)})
-        scores = request.out / f"scores-{self.split}"
-        if not (scores / "metrics.json").is_file():
-            Model(request.out).evaluate(target, self.split, out=scores)
-        dice = read_json(scores / "metrics.json")["summary"]["target"][AS_SEGMENTED]["mean"]["dice"]["mean"]
+        dice = mean_dice(request.out, "target", target, self.split, request.out)
         return dice, read_json(clock)["cpu_seconds"] / 60
 
     def table(self, results: dict[str, list[dict[str, tuple[float, float]]]]) -> str:
@@ -142,9 +159,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--split", choices=("train", "test"), default="train", help="test is for published tables")
     parser.add_argument("--set", type=assignment, nargs="+", default=[], help="ID=VALUE, for the default method")
+    parser.add_argument("--default-only", action="store_true", help="leave out the references")
     options = parser.parse_args(argv)
+    # A model that learned the target's training labels cannot be judged on them.
+    cells = list(HEADINGS)[: 1 if options.default_only else 3 if options.split == "test" else 2]
     set_up_logging()
-    suite = Suite(options.data.absolute(), options.out.absolute(), options.steps, options.split, dict(options.set))
+    suite = Suite(
+        options.data.absolute(), options.out.absolute(), options.steps, options.split, dict(options.set), cells
+    )
     try:
         for pair in options.pairs:  # first those that no other copy is working on
             for seed in options.seeds:

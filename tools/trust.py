@@ -1,0 +1,92 @@
+"""Measure how well the scores, flags and verdicts tell the truth, on the runs that tools/suite.py has left.
+
+docs/review.md has the result.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.stats import spearmanr
+from suite import PAIRS, Suite
+
+from scanbridge.data.labelling import labelling_of
+from scanbridge.data.layouts import find_domains
+from scanbridge.files import read_json, write_json
+from scanbridge.metrics.verdict import verdict_of
+from scanbridge.model import Model
+
+Row = dict[str, Any]
+
+# What is done to the voxels of a scan and of its label, whose last three axes run along x, y and z.
+CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "as stored": lambda voxels: voxels,
+    "mirrored": lambda voxels: voxels[..., ::-1, :, :].copy(),
+    "half": lambda voxels: voxels[..., : voxels.shape[-1] // 2].copy(),
+}
+
+
+def judged_cases(model: Model, folder: Path, change: str, most: int) -> Iterator[Row]:
+    (domain,) = find_domains(folder)
+    cases = domain.part("train")
+    labelling = labelling_of(domain, model.plan.structures, cases)
+    for case in (cases[index] for index in np.random.RandomState(0).permutation(len(cases))[:most]):
+        scan = case.read(None)
+        truth = CHANGES[change](labelling.read(case.label, scan).volume)  # type: ignore[arg-type]
+        item = model.predict(replace(scan, voxels=CHANGES[change](scan.voxels), warning=None), domain="target")
+        mask = item["pred"].numpy()[0]
+        pairs = [(mask == number, truth == number) for number in range(1, model.plan.classes)]
+        if dices := [200 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs if a.any() or b.any()]:
+            row = {"case": case.name, "dice": fmean(dices), "scores": item["structure_scores"], "ml": {}}
+            yield row | {key: item[key] for key in ("confidence", "flags")}
+
+
+def measure(suite: Suite, most: int) -> dict[str, list[Row]]:
+    """By set of cases. Each set is stored, so the command resumes."""
+    sets = {}
+    for bundle in sorted(suite.out.glob("*/seed-*/*/bundle")):
+        pair, model = bundle.parts[-4], Model(bundle)
+        if "retina" in pair or "target" not in [domain.name for domain in model.plan.targets]:
+            continue
+        for change in list(CHANGES)[: 1 if model.plan.geometry.any_angle else None]:
+            file = bundle.with_name(f"trust {change}.json")
+            if not file.is_file():
+                write_json(file, {"cases": list(judged_cases(model, suite.folder(PAIRS[pair][1]), change, most))})
+            sets[f"{pair}, {bundle.parent.name}, {change}"] = read_json(file)["cases"]
+    return sets
+
+
+def table(sets: dict[str, list[Row]]) -> str:
+    lines, errors = ["| Cases | Dice | Estimate | Verdict | Spearman |", "|---|---|---|---|---|"], []
+    for name, rows in sets.items():
+        dices, verdict = [row["dice"] for row in rows], verdict_of(rows, {}, False)
+        rank = f"{spearmanr(dices, [row['confidence'] for row in rows])[0]:.2f}" if np.std(dices) > 3 else ""
+        lines.append(
+            f"| {name} | {fmean(dices):.0f} | {verdict['estimated_dice']:.0f} | {verdict['result']} | {rank} |"
+        )
+        errors.append(abs(verdict["estimated_dice"] - fmean(dices)))
+    cases = [row for rows in sets.values() for row in rows]
+    lines += ["", f"The estimate is off by {fmean(errors):.1f} on average."]
+    for title, chosen in (("under 50", lambda dice: dice < 50), ("over 80", lambda dice: dice > 80)):
+        flagged = [bool(row["flags"]) for row in cases if chosen(row["dice"])]
+        lines.append(f"Of {len(flagged)} cases with a Dice {title}, {sum(flagged)} are flagged.")
+    return "\n".join(lines)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="as for the suite")
+    parser.add_argument("--suite", type=Path, required=True, help="the suite's --out")
+    parser.add_argument("--cases", type=int, default=12, help="of each target's training cases")
+    options = parser.parse_args(argv)
+    print(table(measure(Suite(options.data.absolute(), options.suite.absolute(), 0, "train", {}), options.cases)))
+
+
+if __name__ == "__main__":
+    main()
