@@ -1,9 +1,20 @@
-"""The geometry of a binary mask: its box and its connected components."""
+"""The geometry of a binary mask: its box and its connected components. And the values in a label."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import ndimage
+
+CHUNK = 2**20  # voxels. NumPy counts in 64-bit copies, which for a whole scan would fill the memory.
+
+
+def value_counts(label: np.ndarray) -> dict[int, int]:
+    """How many voxels each value but 0 has."""
+    flat, counts = label.ravel(order="K"), np.zeros(int(label.max()) + 1, np.int64)
+    for start in range(0, flat.size, CHUNK):
+        chunk = flat[start : start + CHUNK]
+        counts += np.bincount(chunk[chunk > 0], minlength=counts.size)
+    return {value: int(counts[value]) for value in np.flatnonzero(counts).tolist()}
 
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:

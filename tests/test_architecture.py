@@ -51,6 +51,8 @@ def test_help_checks_scoring_masks_and_mistakes_import_no_torch(tmp_path):
         "segment --no-such-option": 2,
         "train --source scans --out run --steps 0": 2,
         "train --source scans --out run --method misspelt": 1,
+        "adapt --source scans --target ct=misspelt --out run": 1,
+        "segment abdomen_mr_to_ct misspelt --out masks": 1,
         "segment misspelt scans --out masks": 1,
         "segment oct_cirrus_spectralis scans --out masks": 1,
         "evaluate abdomen_mr_to_ct --out scores": 1,

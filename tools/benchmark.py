@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -16,9 +17,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speed import inputs
-from speed.processes import Sample, contender, scanbridge, side_by_side, timed
+from speed.processes import Sample, contender, run, scanbridge, side_by_side, timed
 
 METHODS = ("bridge", "pnp")
+SIZES = ("usual", "large")
 
 
 class Row(NamedTuple):
@@ -68,7 +70,7 @@ class Benchmark:
         for method in METHODS:
             (ours,) = side_by_side(self.repeats, contender("share_outside_network", *self.mr_to_ct, method))
             work, share = f"Share outside the network, `{method}`", ours.figure
-            yield Row(work, f"{ours.gigabytes:.2f} GB", "", f"{share:.1%}", "under 15%", share < 0.15)
+            yield Row(work, f"{ours.gigabytes:.2f} GB", "", f"{share:.1%}", "under 12%", share < 0.12)
 
     def adversarial(self) -> Iterator[Row]:
         for ratio in (20, 1):
@@ -92,20 +94,66 @@ class Benchmark:
         yield faster("`segment` of the CT test folder", "s", ours, theirs, "nnU-Net 2D", 5)
 
     def large(self) -> Iterator[Row]:
-        small = min((self.data / "abdomen/ct/imagesTs").glob("*.nii.gz"))
-        large, out = apart(inputs.upsampled_ct, small, self.work / "large.nii.gz"), self.work / "large"
-        measures = [contender("command_seconds", "segment", self.model, scan, "--out", out) for scan in (small, large)]
-        floor = contender("read_and_write_seconds", large, out / large.name, self.work / "copy.nii.gz")
-        usual, ours, least = side_by_side(self.repeats, *measures, floor)
-        extra = ours._replace(figure=ours.figure - usual.figure)
-        ratio = extra.figure / least.figure
+        """Each command on a folder with one large scan, less the same with that scan at its usual size."""
+        folders = [apart(inputs.one_ct, self.data / "abdomen/ct", self.work / name, name == "large") for name in SIZES]
+        out = self.work / "out"
+        commands: dict[str, tuple[float, Callable[[Path], Callable[[], Sample]]]] = {
+            "`check`": (2, lambda data: contender("command_seconds", "check", data)),
+            "`segment`": (
+                3,
+                lambda data: contender("command_seconds", "segment", self.model, data, "--out", out / data.name),
+            ),
+            "`evaluate`": (
+                6,
+                lambda data: contender(
+                    "command_seconds", "evaluate", self.model, data, "--split", "train", "--out", out / "scores"
+                ),
+            ),
+            "The start of `adapt`": (
+                4,
+                lambda data: contender("start_seconds", self.data / "abdomen/mr", data, self.work),
+            ),
+        }
+        floor = contender(
+            "read_and_write_seconds",
+            *(folders[1] / part / "a.nii.gz" for part in inputs.PARTS),
+            self.work / "copy.nii.gz",
+        )
+        for work, (target, measure) in commands.items():
+            usual, ours, least = side_by_side(self.repeats, *map(measure, folders), floor)
+            extra = ours._replace(figure=ours.figure - usual.figure)
+            ratio, against = extra.figure / least.figure, f"reading and writing: {least.figure:.3g} s"
+            met = ratio <= target and ours.gigabytes < 2
+            yield Row(
+                f"{work}: extra time at 512×512×363",
+                shown(extra, "s"),
+                against,
+                f"{ratio:.2f}×",
+                f"{target}×, 2 GB",
+                met,
+            )
+
+    def quick(self) -> Iterator[Row]:
+        small = apart(inputs.one_ct, self.data / "abdomen/ct", self.work / "quick", False)
+        mistake = scanbridge("adapt", "--source", small, "--target", "misspelt", "--out", self.work / "none")
+        monai, *ours = side_by_side(
+            3 * self.repeats,
+            timed([sys.executable, "-c", "import monai"]),
+            timed(scanbridge("check", small)),
+            timed(mistake, status=1),
+        )
+        for work, sample in zip(("`check` of a small folder", "A misspelt path"), ours, strict=True):
+            ratio, against = sample.figure / monai.figure, f"importing MONAI: {monai.figure:.3g} s"
+            yield Row(work, f"{sample.figure:.2f} s", against, f"{ratio:.2f}×", "under 0.3×", ratio < 0.3)
+
+    def minutes(self) -> Iterator[Row]:
+        source, target, work = self.mr_to_ct
+        took, _ = run(
+            scanbridge("adapt", "--source", source, "--target", target, "--minutes", 2, "--out", work / "timed")
+        )
+        error = took.figure / 120 - 1
         yield Row(
-            "`segment`'s extra time at 512×512×363",
-            shown(extra, "s"),
-            f"reading and writing: {least.figure:.3g} s",
-            f"{ratio:.2f}×",
-            "within 4×, under 2.5 GB",
-            ratio <= 4 and ours.gigabytes < 2.5,
+            "`adapt --minutes 2`", shown(took, "s"), "the clock", f"{error:+.0%}", "within 10%", abs(error) <= 0.1
         )
 
     def translate(self) -> Iterator[Row]:
@@ -138,12 +186,8 @@ class Benchmark:
             memory < 1.5 and speed >= 0.95,
         )
 
-    def help(self) -> Iterator[Row]:
-        (ours,) = side_by_side(5 * self.repeats, timed(scanbridge("--help")))
-        yield Row("`scanbridge --help`", "", "", f"{ours.figure:.2f} s", "under 0.5 s", ours.figure < 0.5)
 
-
-ROWS = ("supervised", "overhead", "adversarial", "mdt", "segment", "large", "translate", "cases", "help")
+ROWS = ("supervised", "overhead", "adversarial", "mdt", "segment", "large", "translate", "cases", "quick", "minutes")
 
 
 def main() -> None:

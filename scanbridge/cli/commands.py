@@ -66,7 +66,16 @@ def train(options: Namespace) -> None:
         raise UserError("Give labelled scans as --source, or a trained model as --from.")
     given = {name: value for name, value in vars(options).items() if name in REQUEST_OPTIONS}
     targets = getattr(options, "target", None) or ()
+    _require_paths([*(options.source or ()), *targets])
     _run(Request(sources=options.source or (), targets=targets, overrides=dict(options.set), **given), options.started)
+
+
+def _require_paths(arguments: Sequence[str]) -> None:
+    """Each is PATH or NAME=PATH."""
+    for argument in arguments:
+        readings = [Path(text).expanduser() for text in (argument, argument.partition("=")[2]) if text]
+        if readings and not any(path.exists() for path in readings):
+            raise UserError(f"{readings[-1].absolute()}: no such file or folder. Check the path.")
 
 
 def demo(options: Namespace) -> None:
@@ -111,6 +120,7 @@ def _open(model: str, options: Namespace, translator: bool | None = None) -> Mod
 
 def _apply(model: str, translator: bool | None, configs: Sequence[str], options: Namespace, **values: Any) -> None:
     ids = dict(getattr(options, "set", ()))
+    _require_paths(values["dataset_dir"])
     opened = _open(model, options, translator)
     opened.run(configs, ids, output_dir=options.out, domain=options.domain, **values)
 

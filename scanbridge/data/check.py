@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel as nib
-import numpy as np
 
 from scanbridge.data.case_lists import LIST_LAYOUT
 from scanbridge.data.contents import is_mask
@@ -28,6 +27,7 @@ from scanbridge.io.channels import as_grey, in_words, names_of
 from scanbridge.io.formats import stem_of
 from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.scan import Scan
+from scanbridge.masks import value_counts
 
 READERS = 2  # scans read at once. Each takes several times its size in memory.
 MOST_LISTED = 40
@@ -177,10 +177,10 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
 
 def _voxel_counts(label: LabelMap, table: Sequence[Structure]) -> Counter[int]:
     by_key = {structure_key(structure.name): structure.values[0] for structure in table}
-    stored = np.bincount(label.scan.voxels.ravel(order="K"))
+    stored = value_counts(label.scan.voxels)
     counts: Counter[int] = Counter()
     for value, name in label.names.items():
-        counts[by_key.get(structure_key(name), value)] += int(stored[value])
+        counts[by_key.get(structure_key(name), value)] += stored[value]
     return counts
 
 

@@ -13,6 +13,7 @@ from scanbridge.data.label_files import Label, StructureFiles, label_digest, own
 from scanbridge.errors import UserError
 from scanbridge.io.dicom_labels import dicom_label_at
 from scanbridge.io.scan import Scan
+from scanbridge.masks import value_counts
 
 WHITE = 255
 
@@ -31,7 +32,7 @@ class LabelMap:
 
     @classmethod
     def of(cls, scan: Scan, path: Label, table: Sequence[Structure]) -> LabelMap:
-        return cls(scan, _named(_values(scan), path, table))
+        return cls(scan, _named(tuple(value_counts(scan.voxels)), path, table))
 
     def as_classes(self, structures: Sequence[Structure]) -> Scan:
         """Each voxel's place among `structures`, counted from 1, by name. Any other structure becomes background."""
@@ -46,12 +47,8 @@ class LabelMap:
         voxels: np.ndarray = np.zeros_like(self.scan.voxels, dtype=kind)
         for value, name in self.names.items():
             if number := by_key.get(structure_key(name)):
-                voxels[self.scan.voxels == value] = number
+                np.copyto(voxels, number, casting="unsafe", where=self.scan.voxels == value)
         return replace(self.scan, voxels=voxels)
-
-
-def _values(scan: Scan) -> tuple[int, ...]:
-    return tuple((np.flatnonzero(np.bincount(scan.voxels.ravel(order="K"))[1:]) + 1).tolist())
 
 
 def _named(values: Iterable[int], path: Label, table: Sequence[Structure]) -> dict[int, str]:
@@ -77,7 +74,7 @@ def values_in(label: Label) -> tuple[int, ...]:
 @functools.cache
 def _stored_values(label: Label, content: str) -> tuple[int, ...]:
     """`content` is there to expire the memo."""
-    return _values(read_label_files(label))
+    return tuple(value_counts(read_label_files(label).voxels))
 
 
 def drawn_in(label: Label, table: Sequence[Structure]) -> set[str]:

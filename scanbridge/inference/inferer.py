@@ -24,7 +24,6 @@ from scanbridge.planning.plan import Plan
 TILE = 1024  # a slice with more than twice a tile's pixels is seen in overlapping tiles, which bounds the memory
 # The first pass only has to find the anatomy, so it looks at every third slice, row and column of its result.
 LOCATING_STEP = 3
-SURE_AGREEMENT = 0.9  # a scan on which the views agree this well is not tried mirrored
 MIRROR_STEP, MIRROR_MARGIN = 4, 0.05
 
 
@@ -53,7 +52,7 @@ class SlabInferer(Inferer):
         first, second = self.opinions(volume, network, route)
         agreement, geometry = overlaps_of(first, second, self.plan.labels).agreement, self.plan.geometry
         # Training has shown the network some scans mirrored or turned over, and then it has no preference.
-        axes = [] if geometry.any_angle or agreement.min() > SURE_AGREEMENT else [1] if geometry.mirror else [1, 2]
+        axes = [] if geometry.any_angle else [1] if geometry.mirror else [1, 2]
         mirrored = [axis for axis in axes if self._prefers_mirrored(volume, first, _rounded(network), route, axis)]
         return first, Evidence(tuple(agreement.tolist()), tuple(mirrored))
 

@@ -151,9 +151,10 @@ def _read_values(path: Path) -> Scan:
     if len(scan.voxels) > 1:
         raise UserError(f"{path}: holds several values a voxel, so it is no label map. Save one value for each.")
     voxels = _whole_numbers(scan.voxels, path) if scan.voxels.dtype.kind == "f" else scan.voxels
-    if not 0 <= voxels.min() <= voxels.max() <= MOST_LABEL_VALUE:
+    if not 0 <= voxels.min() <= (largest := voxels.max()) <= MOST_LABEL_VALUE:
         raise UserError(f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. Check the file.")
-    return Scan(voxels.astype(np.int32), scan.affine, other_affines=scan.other_affines)
+    voxels = voxels.astype(np.uint8 if largest < 256 else np.int32, copy=False)
+    return Scan(voxels, scan.affine, other_affines=scan.other_affines)
 
 
 def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:

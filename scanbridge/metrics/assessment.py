@@ -22,8 +22,7 @@ from scanbridge.metrics.plausibility import (
 )
 from scanbridge.planning.plan import AXCODES, Geometry, Plan
 
-# A structure's Dice is about CEILING times this power of the views' agreement and of the network's confidence.
-CEILING, AGREEMENT_POWER, CONFIDENCE_POWER = 0.97, 1.0, 1.0
+CEILING = 0.97  # for a score, unless the grid allows less
 DOUBTED = 0.5  # what is left of a score where a structure is misplaced, or the scan may be mirrored
 LOW_CASE, LOW_STRUCTURE = 0.62, 0.4
 DIRECTIONS = {"L": "left to right", "P": "front to back", "S": "head to foot", "I": "head to foot"}
@@ -77,7 +76,7 @@ def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: 
             scores.append(None)
             continue
         misplaced = not geometry.any_angle and is_misplaced(found, centre)
-        score = CEILING * agreed**AGREEMENT_POWER * sure**CONFIDENCE_POWER / found.oddness
+        score = min(CEILING, (found.label.grid_dice or 100) / 100) * agreed * sure / found.oddness
         scores.append(round(float(score * (DOUBTED if misplaced or mirrored - {0} else 1)), 3))
         flags += _reasons(found, misplaced, score)
 

@@ -6,6 +6,7 @@ mask an infinite or zero distance. So distances are measured here.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ def score_structure(pred: np.ndarray, truth: np.ndarray, spacing: np.ndarray) ->
 
     box = bounding_box(pred | truth)
     pred, truth = pred[box], truth[box]
-    surfaces = _surface(pred), _surface(truth)
-    in_voxels, in_mm = (_directed_distances(*surfaces, size) for size in (np.ones(pred.ndim), spacing))
+    first, second, spacings = _surface(pred), _surface(truth), (np.ones(pred.ndim), spacing)
+    in_voxels, in_mm = zip(_distances(first, second, spacings), _distances(second, first, spacings), strict=True)
     return {
         "status": "found",
         "dice": 200 * int(np.count_nonzero(pred & truth)) / (predicted + present),
@@ -49,18 +50,31 @@ def score_structure(pred: np.ndarray, truth: np.ndarray, spacing: np.ndarray) ->
 
 
 def _surface(mask: np.ndarray) -> np.ndarray:
-    return np.asarray(mask & ~ndimage.binary_erosion(mask))
+    """Its voxels with a face outside it. Shifted views are several times faster than SciPy's erosion."""
+    padded, interior = np.pad(mask, 1), mask.copy()
+    for axis, size in enumerate(mask.shape):
+        for start in (0, 2):
+            interior &= padded[
+                (*[slice(1, -1)] * axis, slice(start, start + size), *[slice(1, -1)] * (mask.ndim - axis - 1))
+            ]
+    return np.asarray(mask & ~interior)
 
 
-def _directed_distances(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def nearest(points: np.ndarray, surface: np.ndarray) -> np.ndarray:
+def _distances(start: np.ndarray, surface: np.ndarray, spacings: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """From each voxel of one surface to the nearest of another, at each of these spacings."""
+    points, goals = np.argwhere(start & ~surface), np.argwhere(surface)
+    shared = np.zeros(np.count_nonzero(start) - len(points))
+
+    def nearest(spacing: np.ndarray) -> np.ndarray:
         # A tree is slow for points far from the surface, of which a speckled mask has very many.
-        if np.count_nonzero(points) > SPECKLED * np.count_nonzero(surface) + points.size / 200:
-            return np.asarray(ndimage.distance_transform_edt(~surface, spacing)[points])
-        tree = KDTree(np.argwhere(surface) * spacing, balanced_tree=False, compact_nodes=False)
-        return np.asarray(tree.query(np.argwhere(points) * spacing)[0])
+        if len(points) > SPECKLED * len(goals) + start.size / 200:
+            # Its own distances, for every voxel of the box, would take several times the memory.
+            closest = ndimage.distance_transform_edt(~surface, spacing, return_distances=False, return_indices=True)
+            return np.asarray(np.linalg.norm((closest[(slice(None), *points.T)].T - points) * spacing, axis=1))
+        tree = KDTree(goals * spacing, balanced_tree=False, compact_nodes=False)
+        return np.asarray(tree.query(points * spacing, workers=-1)[0])
 
-    return nearest(first, second), nearest(second, first)
+    return [np.concatenate([shared, nearest(spacing)]) for spacing in spacings]
 
 
 def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
@@ -73,6 +87,9 @@ def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
         if number in labelling.unlabelled:
             continue
         name, pred, present = structure.name, mask.volume == number, truth == number
+        if (either := pred | present).any():
+            box = bounding_box(either)
+            pred, present = np.ascontiguousarray(pred[box]), np.ascontiguousarray(present[box])
         largest = largest_component(pred)
         scores = {ALL: score_structure(pred, present, mask.spacing)}
         scores[LARGEST] = (

@@ -49,7 +49,8 @@ def _estimate(estimates: Mapping[str, float], true_dice: Mapping[str, float]) ->
     """The mean and its error. Labelled cases count as they are, and show how far off the others' estimates lie."""
     misses = [true_dice[case] - estimate for case, estimate in estimates.items() if case in true_dice]
     precision = 1 / RUN_ERROR**2 + len(misses) / CASE_ERROR**2
-    bias, unknown = sum(misses) / CASE_ERROR**2 / precision, len(estimates) - len(misses)
+    usual_miss = np.median(misses) if misses else 0  # one false alarm must not lift all the other cases
+    bias, unknown = usual_miss * len(misses) / CASE_ERROR**2 / precision, len(estimates) - len(misses)
     mean = np.mean([true_dice.get(case, np.clip(estimate + bias, 0, 100)) for case, estimate in estimates.items()])
     return float(mean), math.sqrt(unknown**2 / precision + unknown * CASE_ERROR**2) / len(estimates)
 
@@ -80,7 +81,7 @@ def cases_to_correct(rows: Sequence[Row], count: int = TO_CORRECT) -> list[str]:
     traits = np.array(
         [[*(s or 0 for s in row["scores"].values()), *np.log1p([ml or 0 for ml in row["ml"].values()])] for row in pool]
     )
-    traits /= traits.std(axis=0) + 1e-6
+    traits = traits / (traits.std(axis=0) + 1e-6)
     chosen = [0]
     while len(chosen) < min(count, len(pool)):
         distances = np.linalg.norm(traits[:, None] - traits[chosen], axis=2).min(axis=1)

@@ -14,7 +14,7 @@ from scanbridge.data.labelling import Labelling
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.masks import bounding_box
+from scanbridge.masks import bounding_box, value_counts
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import bscan_axes
@@ -83,7 +83,7 @@ def survey_scan(
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)
     label = label[box]
-    structures = {int(c): _survey_structure(label == c, box, volumes, spacing) for c in np.unique(label) if c}
+    structures = {c: _survey_structure(label == c, box, volumes, spacing) for c in value_counts(label)}
     return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
 
 

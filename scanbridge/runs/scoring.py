@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -119,6 +120,22 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
     except UserError as error:
         raise UserError(f"{error}\nThe bundle is complete. Score it with scanbridge evaluate.") from error
     return read_json(folder.path / "metrics.json")
+
+
+def scoring_seconds(pipeline: Pipeline, bundle: Path, scratch: Path) -> float:
+    """About how long `score_run` will take, from a trial's model and one scan of each domain. No label is opened."""
+    plan, seconds = Plan.of_bundle(bundle), 0.0
+    for number, domain in enumerate(pipeline.study.domains):
+        is_target = domain in pipeline.study.targets
+        cases = cases_to_score(domain, not is_target)[1]
+        items = [image_item(cases[0], domain.name)]
+        values = {"items": items, "bundle_root": bundle, "output_dir": scratch / str(number), "device": pipeline.device}
+        workflow = Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values)
+        workflow["evaluator"]
+        started = time.monotonic()
+        workflow.run()
+        seconds += (time.monotonic() - started) * (len(cases) + is_target * len(domain.cases))
+    return seconds
 
 
 def _score_domain(pipeline: Pipeline, domain: Domain, plan: Plan, before: Path | None) -> dict[str, Any]:

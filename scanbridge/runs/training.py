@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import shutil
 import time
 from collections.abc import Iterator
@@ -29,8 +30,9 @@ from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.trials import rehearse, time_stages
 from scanbridge.stored import PLAN, WEIGHTS
 
-# The share of the time left that goes into steps. Validation, locating, scoring and the report take the rest.
+# The share of the time left that goes into steps. Validation, locating and the report take the rest.
 STEP_SHARE = 0.9
+FEWEST_STEPS = 100  # that a budget in minutes must buy
 
 logger = logging.getLogger(__name__)
 
@@ -166,8 +168,12 @@ def _budget(pipeline: Pipeline, plans: dict[str, Plan], started: float) -> dict[
         logger.info("Preparing the scans and timing a few steps.")
         timing = time_stages(pipeline, plans)
         left = 60 * minutes - (time.monotonic() - started) - timing.other_stages
-        if left <= 0:
-            raise UserError(f"--minutes {minutes:g} leaves no time for training on this data. Give more, or --steps.")
+        least = FEWEST_STEPS * max(timing.step.values())
+        if left < least:
+            raise UserError(
+                f"--minutes {minutes:g} leaves too little time to learn anything: this data needs at least "
+                f"{math.ceil(minutes + (least - left) / 60)}. Give more, or --steps."
+            )
         steps = steps_in(STEP_SHARE * left, defaults, fixed, timing.step)
         between = sum(timing.between_steps[title](count) for title, count in steps.items())
         steps = steps_in((STEP_SHARE * left) ** 2 / (STEP_SHARE * left + between), defaults, fixed, timing.step)

@@ -15,13 +15,14 @@ from scanbridge.files import PARTIAL
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline
+from scanbridge.runs.scoring import scoring_seconds
 
 HANDLERS = "train_handlers"
 
 
 @dataclass
 class Timing:
-    """In seconds: by stage, one step and all that so many steps leave to do between them; and stages without steps."""
+    """In seconds: by stage, one step and all that so many steps leave to do between them; and all other work."""
 
     step: dict[str, float] = field(default_factory=dict)
     between_steps: dict[str, Callable[[int], float]] = field(default_factory=dict)
@@ -79,4 +80,6 @@ def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> Timing:
                 started = time.monotonic()
                 workflow.run()
                 timing.other_stages += len(items) * (time.monotonic() - started)
+        if pipeline.request.scored and pipeline.method.needs_labels:
+            timing.other_stages += scoring_seconds(pipeline, product, Path(scratch) / "masks")
     return timing

@@ -20,7 +20,7 @@ from scanbridge.data.label_files import label_digest
 from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.files import PathLike, atomic, digest
 from scanbridge.io.formats import content_digest
-from scanbridge.masks import bounding_box
+from scanbridge.masks import bounding_box, value_counts
 from scanbridge.planning.plan import Plan
 from scanbridge.ranks import from_writer, is_writer
 
@@ -73,10 +73,10 @@ def _header(file: Path) -> tuple[np.dtype, int, tuple[int, ...]]:
 def describe_label(label: np.ndarray) -> tuple[dict[int, np.ndarray], np.ndarray | None]:
     """A volume's `points` and `centre`."""
     points = {}
-    for channel in np.flatnonzero(np.bincount(label.ravel())[1:]) + 1:
+    for channel in value_counts(label):
         voxels = np.flatnonzero(label == channel)
         sample = voxels[:: max(1, len(voxels) // POINTS_PER_STRUCTURE)]
-        points[int(channel)] = np.transpose(np.unravel_index(sample, label.shape))
+        points[channel] = np.transpose(np.unravel_index(sample, label.shape))
     return points, np.array([(s.start + s.stop - 1) / 2 for s in bounding_box(label > 0)]) if points else None
 
 

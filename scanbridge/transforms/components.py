@@ -23,6 +23,7 @@ class KeepLargestPieced(Transform):
         mask = pred.as_tensor()[0].numpy().copy(order="K")
         # A view in one fixed orientation, so that a tie between components never depends on the file's axis order.
         upright = nib.orientations.apply_orientation(mask, nib.io_orientation(pred.affine.numpy()))
+        upright = upright[bounding_box(upright)] if self.channels and upright.any() else upright
         for channel in self.channels:
             if (found := upright == channel).any():
                 box = bounding_box(found)

@@ -51,12 +51,17 @@ def _z_scored_by_tissue(voxels: torch.Tensor) -> torch.Tensor:
     low, high = np.percentile(tissue, [0.1, 99.5]).tolist()
     tissue = tissue.clip(low, high)
     mean, spread = float(tissue.mean()), float(tissue.std()) or 1.0
-    return voxels.clamp(low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
+    return _clipped(voxels, low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
+
+
+def _clipped(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
+    """NumPy asks for huge pages, and so makes a large scan's copy faster than PyTorch does."""
+    return torch.from_numpy(voxels.cpu().numpy().clip(low, high))
 
 
 def _windowed(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
     bottom, top = WINDOW_RANGE
-    return voxels.clamp(low, high).sub_(low).mul_((top - bottom) / (high - low)).add_(bottom)
+    return _clipped(voxels, low, high).sub_(low).mul_((top - bottom) / (high - low)).add_(bottom)
 
 
 def _z_scored(voxels: torch.Tensor) -> torch.Tensor:

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-import scanbridge.api  # noqa: F401  # commands import on demand, and that is not to be timed
+from scanbridge.api import adapt  # commands import all this on demand, which is not to be timed
 from scanbridge.cli.commands import COMMANDS
 from scanbridge.cli.parser import build_parser
 from scanbridge.runs.workflow import Workflow
@@ -54,7 +54,7 @@ def share_outside_network(source: str, target: str, work: str, method: str) -> f
     """Of a whole short training, with its logs, validation and checkpoint. The loss's forward pass is outside."""
     with tempfile.TemporaryDirectory(dir=work) as folder:
         paths: dict[str, Any] = {"bundle_root": Path(folder) / "bundle", "cache_dir": Path(work) / "cache"}
-        ids = {"steps": 100, "validation#interval": 100}
+        ids = {"steps": 300, "validation#interval": 300, "usual_confidence": None}
         workflow = Workflow(*SOURCE_STAGES[method], ids, dataset_dir=source, target_dir=target, **paths)
         trainer = workflow["train#trainer"]
         inside: list[float] = []
@@ -102,6 +102,14 @@ def command_seconds(*arguments: str) -> float:
     started = time.perf_counter()
     COMMANDS[options.command](options)
     return time.perf_counter() - started
+
+
+def start_seconds(source: str, target: str, work: str) -> float:
+    """All that `adapt` does before it trains, and two steps."""
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        started = time.perf_counter()
+        adapt(source, target, Path(folder) / "run", steps=2, scored=False)
+        return time.perf_counter() - started
 
 
 def read_and_write_seconds(scan: str, mask: str, out: str) -> float:

@@ -14,14 +14,23 @@ from skimage.transform import resize
 
 from speed.processes import run
 
+PARTS = ("imagesTr", "labelsTr")
+LARGE = (512, 512, 363)
 
-def upsampled_ct(scan: Path, path: Path, shape: tuple[int, int, int] = (512, 512, 363)) -> Path:
-    """The same anatomy as 16-bit NIfTI, which is how a scanner's export stores it."""
-    image = nib.Nifti1Image.from_filename(scan)
-    voxels = resize(image.get_fdata(dtype=np.float32), shape, order=1).round().astype(np.int16)
-    zoom = np.divide(image.shape, shape)
-    nib.save(nib.Nifti1Image(voxels, image.affine @ nib.affines.from_matvec(np.diag(zoom), (zoom - 1) / 2)), path)
-    return path
+
+def one_ct(data: Path, folder: Path, is_large: bool) -> Path:
+    """A folder with one test case as 16-bit NIfTI, which is how a scanner's export stores it."""
+    name = min((data / "imagesTs").glob("*.nii.gz")).name
+    for part, order, kind in zip(PARTS, (1, 0), (np.int16, np.uint8), strict=True):
+        image = nib.Nifti1Image.from_filename(data / part.replace("Tr", "Ts") / name)
+        shape = LARGE if is_large else image.shape
+        voxels, zoom = resize(image.get_fdata(dtype=np.float32), shape, order).round(), np.divide(image.shape, shape)
+        affine = image.affine @ nib.affines.from_matvec(np.diag(zoom), (zoom - 1) / 2)
+        (folder / part).mkdir(parents=True)
+        nib.save(nib.Nifti1Image(voxels.astype(kind), affine), folder / part / "a.nii.gz")
+    labels = json.loads((data / "dataset.json").read_bytes())["labels"]
+    (folder / "dataset.json").write_text(json.dumps({"labels": labels}))
+    return folder
 
 
 def oct_volume(pictures: Path, path: Path, bscans: int) -> Path:

@@ -27,24 +27,24 @@ def scanbridge(*arguments: object) -> Command:
     return [sys.executable, "-m", "scanbridge", *arguments]
 
 
-def run(command: Command, environment: Mapping[str, str] | None = None) -> tuple[Sample, str]:
+def run(command: Command, environment: Mapping[str, str] | None = None, status: int = 0) -> tuple[Sample, str]:
     """Its seconds, the peak memory of the largest process in its tree, and its output."""
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
             [str(part) for part in command], stdout=output, stderr=output, env={**os.environ, **(environment or {})}
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        _, ending, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ending)
         output.seek(0)
         text = output.read()
-    if process.returncode:
+    if process.returncode != status:
         raise RuntimeError(f"{command} failed:\n{text[-3000:]}")
     return Sample(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9), text
 
 
-def timed(command: Command, environment: Mapping[str, str] | None = None) -> Callable[[], Sample]:
-    return lambda: run(command, environment)[0]
+def timed(command: Command, environment: Mapping[str, str] | None = None, status: int = 0) -> Callable[[], Sample]:
+    return lambda: run(command, environment, status)[0]
 
 
 def contender(name: str, *arguments: object) -> Callable[[], Sample]:

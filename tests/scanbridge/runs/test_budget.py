@@ -1,4 +1,5 @@
 import pytest
+from helpers import TINY, blob_folder, failure
 
 from scanbridge.errors import UserError
 from scanbridge.runs.budget import share_steps, steps_in
@@ -22,3 +23,9 @@ def test_a_fixed_stage_keeps_its_steps():
 
 def test_minutes_become_steps_in_the_presets_proportion():
     assert steps_in(60, DEFAULTS, {}, {"train": 0.1, "adapt": 0.3}) == {"train": 300, "adapt": 100}
+
+
+def test_a_budget_that_buys_next_to_no_steps_is_refused(tmp_path, capsys):
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", *TINY)
+    assert "too little time to learn anything" in failure(capsys, *command, "--minutes", 0.001)
+    assert not list(tmp_path.rglob("checkpoint.pt"))
