@@ -72,6 +72,22 @@ def test_the_demo_and_the_pretrained_models_run(repository, wheel, heart, retina
             scanbridge, "segment", name, min(heart.rglob("ct_*_image*")), "--domain", "ct", "--out", name, cwd=tmp_path
         )
         assert "liver" in read(tmp_path / name / "review.json")["cases"][0]["ml"]
+    target = heart / "ct_train"
+    call(
+        scanbridge,
+        "adapt",
+        "--from",
+        "abdomen",
+        "--target",
+        f"mine={target}",
+        "--steps",
+        4,
+        "--out",
+        "mine",
+        cwd=tmp_path,
+    )
+    call(scanbridge, "export", "mine", "--out", "mine.zip", cwd=tmp_path)
+    assert "'mine'" in call(python, "-c", "import scanbridge; print(scanbridge.load('mine.zip'))", cwd=tmp_path)
     scan = min(retina.rglob("oct.mhd"))
     call(scanbridge, "translate", "oct_cirrus_spectralis", scan, "--domain", "cirrus", "--out", "oct", cwd=tmp_path)
     assert list((tmp_path / "oct/cirrus_to_spectralis/images").glob("*.mhd"))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -8,7 +9,7 @@ from monai.bundle import run as bundle_run
 
 from scanbridge.installed import pretrained_bundles
 
-SEGMENTERS = ["abdomen_ct_to_mr", "abdomen_mr_to_ct"]
+SEGMENTERS = ["abdomen", "abdomen_ct_to_mr", "abdomen_mr_to_ct"]
 
 
 def mean_dice(model, data, out):
@@ -18,14 +19,31 @@ def mean_dice(model, data, out):
 
 
 def test_each_is_small_and_its_card_has_its_terms():
-    assert list(pretrained_bundles()) == [*SEGMENTERS, "oct_cirrus_spectralis"]
+    assert list(pretrained_bundles()) == [*SEGMENTERS, "fundus_vessels", "heart", "oct_cirrus_spectralis"]
     for folder in pretrained_bundles().values():
         assert sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) < 8e6
         assert "creativecommons.org/licenses" in (folder / "docs/README.md").read_text(encoding="utf-8")
 
 
+def test_the_list_gives_the_scores_of_the_cards(capsys):
+    run("models")
+    listed = capsys.readouterr().out
+    for name, folder in pretrained_bundles().items():
+        assert name in listed.splitlines()
+        for score in read(folder / "configs/metadata.json")["eval_metrics"].values():
+            assert str(score) in listed
+            assert str(score) in (folder / "docs/README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "folder"), [("heart", "heart/lge"), ("fundus_vessels", "fundus/hrf")])
+def test_it_recognises_its_test_cases_and_scores_as_listed(real_data, tmp_path, name, folder):
+    listed = read(pretrained_bundles()[name] / "configs/metadata.json")["eval_metrics"][f"Dice on {Path(folder).name}"]
+    assert mean_dice(name, f"unnamed={real_data / folder}", tmp_path) == pytest.approx(listed, abs=0.2)
+
+
 def test_a_misspelt_name_lists_the_models(tmp_path, capsys):
-    assert "abdomen_mr_to_ct" in failure(capsys, "segment", "abdomen", tmp_path, "--out", tmp_path / "out")
+    assert "abdomen_mr_to_ct" in failure(capsys, "segment", "belly", tmp_path, "--out", tmp_path / "out")
 
 
 def test_the_translator_runs_by_name(real_data, tmp_path):
