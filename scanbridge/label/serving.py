@@ -47,7 +47,7 @@ class ServedModel:
     def _domain(self, named: str | None) -> str | None:
         """Once the model has been adapted here, the domain that all the scans belong to is the new one."""
         is_adapted = self.app.base != self.app.start
-        return named or (self.plan.domains[-1].name if is_adapted and self.domain else self.domain)
+        return named or (self.plan.domains[-1].name if is_adapted else self.domain)
 
     @property
     def model(self) -> Model:

@@ -145,6 +145,11 @@ def test_labels_move_and_tighten_the_verdict():
     assert verdicts[2]["estimated_dice"] == 40
 
 
+def test_one_false_alarm_among_the_labelled_cases_does_not_lift_the_others():
+    verdict = verdict_of(rows(0.2, *[0.8] * 19), dict.fromkeys(("c0", "c1", "c2"), 80.0), False)
+    assert verdict["estimated_dice"] == 80
+
+
 def test_cases_to_correct_are_doubtful_and_unlike_each_other():
     cases = rows(0.3, 0.31, 0.32, 0.33, 0.9, 0.9, 0.9, 0.9)
     cases[2]["ml"] = cases[7]["ml"] = {"a": 900}

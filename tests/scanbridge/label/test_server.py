@@ -141,6 +141,21 @@ def test_the_loop_of_reviewing_and_fine_tuning(adapted, studies, tmp_path):
 
 
 @pytest.mark.slow
+def test_it_adapts_to_the_unlabelled_scans(adapted, studies, tmp_path):
+    for scan in studies.glob("mr*"):
+        scan.unlink()
+    with serving(adapted, studies, tmp_path / "app") as client:
+        assert client.post("/train/adapt", json={"steps": 8}).is_success
+        task = wait_for(lambda: (task := client.get("/train/").json())["status"] in ("DONE", "ERROR") and task)
+        assert task["status"] == "DONE", task["details"]
+        served = read_scan(infer(client, "ct1", tmp_path)).volume
+    before, after = weights(adapted / "bundle"), weights(tmp_path / "app/model/1")
+    assert same_weights(before, {name: after[name] for name in before})
+    run("segment", tmp_path / "app/model/1", studies, "--domain", "local", "--out", tmp_path / "masks")
+    np.testing.assert_array_equal(VALUES[served], voxels(tmp_path / "masks/ct1.nii.gz"))
+
+
+@pytest.mark.slow
 def test_a_translator_gives_its_picture_in_bytes(retina, translator, tmp_path):
     scan = min(vendor(retina, "Spectralis").glob("*/oct.mhd"))
     studies = Path(shutil.copytree(scan.parent, tmp_path / "studies", ignore=shutil.ignore_patterns("reference*")))

@@ -176,5 +176,6 @@ def test_kills_at_random_moments_change_nothing(data, tmp_path):
     assert finished(*command(f"run{runs}"))[0] == 0
     for folder in tmp_path.glob("run*"):
         assert same_weights(weights(folder / "bundle"), weights(tmp_path / "unbroken/bundle"))
-        assert (folder / "metrics.json").read_bytes() == (tmp_path / "unbroken/metrics.json").read_bytes()
+        metrics = (folder / "metrics.json").read_bytes().replace(f'"{folder.name} '.encode(), b'"unbroken ')
+        assert metrics == (tmp_path / "unbroken/metrics.json").read_bytes()  # apart from the model's name
         assert not list(folder.rglob(".partial-*"))

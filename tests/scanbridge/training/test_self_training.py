@@ -157,3 +157,12 @@ def test_looks_turn_strong_only_for_a_target_that_is_known_badly(boxes, tmp_path
     trainer.run()
     assert strong == [False, *[is_large] * 8, False]
     assert same_weights(trainer.network.source.state_dict(), trainer.network.dam(1).state_dict()) != is_large
+
+
+def test_a_vessel_keeps_its_guess_where_the_light_is_uneven():
+    vessels = np.zeros((1, 60, 60), dtype=bool)
+    vessels[:, :, 4:30:5] = vessels[:, :, 5:31:5] = vessels[:, :, 55:57] = True
+    light = np.where(np.arange(60) > 45, 5.0, 0)
+    guess = guess_of(light - vessels, vessels)
+    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
+    np.testing.assert_array_equal(label, vessels)
