@@ -50,7 +50,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.slow
 def test_the_tutorial(folders):
-    script = "".join(blocks("tutorial.md", "sh")).replace("--minutes 30", QUICK)
+    script = "".join(blocks("tutorial.md", "sh")).replace("--minutes 30", QUICK.replace("60", "400"))
     run_script(script.replace("--out run2", "--out run2 --steps 20"), folders)
     assert (folders / "sheet.png").is_file()
     assert len(read(folders / "masks3/review.json")["cases"]) == 5
@@ -61,6 +61,8 @@ def test_the_tutorial(folders):
 @pytest.mark.slow
 def test_the_python_page(folders):
     code = "".join(blocks("python.md", "python")).replace("minutes=30", "steps=60, overrides={'patch': 32}")
+    code = code.replace('start="run"', 'start="run", steps=4')
+    shutil.copytree(folders / "ct", folders / "my_ct")
     subprocess.run([sys.executable, "-c", code], cwd=folders, check=True)
     assert (voxels(folders / "mask.nii.gz") == voxels(folders / "run/masks/target-1/scan1.nii.gz")).all()
     assert (folders / "model.zip").is_file()

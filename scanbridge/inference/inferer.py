@@ -18,12 +18,13 @@ from scanbridge.metrics.assessment import Evidence
 from scanbridge.metrics.confidence import familiarity
 from scanbridge.networks import stacked
 from scanbridge.planning.catalogue import stride_of
-from scanbridge.planning.field import field_box, is_wider_than_field, vote_for_centre
+from scanbridge.planning.field import Box, field_box, is_wider_than_field, vote_for_centre
 from scanbridge.planning.plan import Plan
 
 TILE = 1024  # a slice with more than twice a tile's pixels is seen in overlapping tiles, which bounds the memory
 # The first pass only has to find the anatomy, so it looks at every third slice, row and column of its result.
 LOCATING_STEP = 3
+WHOLE: Box = (slice(None),)
 MIRROR_STEP, MIRROR_MARGIN = 4, 0.05
 
 
@@ -49,11 +50,14 @@ class SlabInferer(Inferer):
         return MetaTensor(torch.stack(probabilities), meta={"evidence": evidence})
 
     def _with_evidence(self, volume: torch.Tensor, network: Network, route: int) -> tuple[torch.Tensor, Evidence]:
-        first, second = self.opinions(volume, network, route)
+        box = self._field(volume, network, route)
+        first, second = self.opinions(volume, network, route, box)
         agreement, geometry = overlaps_of(first, second, self.plan.labels).agreement, self.plan.geometry
         # Training has shown the network some scans mirrored or turned over, and then it has no preference.
         axes = [] if geometry.any_angle else [1] if geometry.mirror else [1, 2]
-        mirrored = [axis for axis in axes if self._prefers_mirrored(volume, first, _rounded(network), route, axis)]
+        mirrored = [
+            axis for axis in axes if self._prefers_mirrored(volume[box], first[box], _rounded(network), route, axis)
+        ]
         return first, Evidence(tuple(agreement.tolist()), tuple(mirrored))
 
     def _prefers_mirrored(
@@ -67,23 +71,30 @@ class SlabInferer(Inferer):
 
     def segment(self, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
         """The probabilities of one volume. It is indexed (channel, slice, row, column), and they by class instead."""
-        return self._each(volume, [_rounded(network, self.amp)], route)[0]
+        network = _rounded(network, self.amp)
+        return self._within(self._field(volume, network, route), volume, network, route)
 
-    def opinions(self, volume: torch.Tensor, network: Network, route: int) -> list[torch.Tensor]:
-        """What `segment` gives, and the same from a second view."""
-        second = second_view(_rounded(network), self.plan.geometry)
-        return self._each(volume, [_rounded(network, self.amp), second], route)
+    def opinions(
+        self, volume: torch.Tensor, network: Network, route: int, box: Box | None = None
+    ) -> list[torch.Tensor]:
+        """What `segment` gives, and the same from a second view. `box` is the field, if it has been located."""
+        views = _rounded(network, self.amp), second_view(_rounded(network), self.plan.geometry)
+        box = box or self._field(volume, views[0], route)
+        return [self._within(box, volume, view, route) for view in views]
 
-    def _each(self, volume: torch.Tensor, networks: list[Network], route: int) -> list[torch.Tensor]:
+    def _field(self, volume: torch.Tensor, network: Network, route: int) -> Box:
         geometry = self.plan.geometry
         if not is_wider_than_field(volume.shape[1:], geometry):
-            return [self._probabilities(volume, network, route) for network in networks]
-        box = (slice(None), *field_box(volume.shape[1:], geometry, self.locate(volume, networks[0], route)))
-        results = [volume.new_zeros((self.plan.classes, *volume.shape[1:])) for _ in networks]
-        for result, network in zip(results, networks, strict=True):
-            result[0] = 1
-            result[box] = self._probabilities(volume[box], network, route)
-        return results
+            return WHOLE
+        return (slice(None), *field_box(volume.shape[1:], geometry, self.locate(volume, network, route)))
+
+    def _within(self, box: Box, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
+        if box == WHOLE:
+            return self._probabilities(volume, network, route)
+        result = volume.new_zeros((self.plan.classes, *volume.shape[1:]))
+        result[0] = 1
+        result[box] = self._probabilities(volume[box], network, route)
+        return result
 
     def locate(self, volume: torch.Tensor, network: Network, route: int) -> list[float]:
         """The voxel at the centre of the structures."""

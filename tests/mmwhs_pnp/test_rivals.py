@@ -104,8 +104,7 @@ def test_the_paper_size_takes_a_step(heart, tmp_path, method):
 
 @pytest.mark.slow
 def test_a_cascade_locates_with_one_network_and_segments_the_crop_with_another(heart, tmp_path):
-    command = ("train", "--method", "cascade", "--network", "unet")  # whose small stride pads the crop little
-    run(*command, "--source", heart / "mr_train", "--out", tmp_path, "--steps", 160, *TINY)
+    run("train", "--method", "cascade", "--source", heart / "mr_train", "--out", tmp_path, "--steps", 160, *TINY)
     curve = np.array(read(tmp_path / "stages/train/history.json")["curves"]["loss"])[:, 1]
     assert curve[-10:].mean() < curve[:10].mean()
     model, calls = scanbridge.load(tmp_path), []
