@@ -72,7 +72,9 @@ def test_the_demo_and_the_pretrained_models_run(repository, wheel, heart, retina
             scanbridge, "segment", name, min(heart.rglob("ct_*_image*")), "--domain", "ct", "--out", name, cwd=tmp_path
         )
         assert "liver" in read(tmp_path / name / "review.json")["cases"][0]["ml"]
-    target = heart / "ct_train"
+    target = tmp_path / "unlabelled"
+    target.mkdir()
+    shutil.copy(min(heart.rglob("ct_*_image*")), target)
     call(
         scanbridge,
         "adapt",

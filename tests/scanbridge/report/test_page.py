@@ -66,7 +66,7 @@ def test_the_verdict_flags_and_scores_are_shown(tmp_path, monkeypatch):
 
     monkeypatch.setattr(training, "score_run", with_findings)
     page, _ = adapt(tmp_path, labelled=False)
-    expected = ["b: the result is doubtful", "<b>63</b>, likely between 51 and 74", "Correct &lt;case1&gt;."]
+    expected = ["b: the result is doubtful", VERDICT["summary"], "Correct &lt;case1&gt;."]
     expected += [
         "Check: may be &lt;mirrored&gt;",
         "<img",
