@@ -78,13 +78,8 @@ def run_training(request: Request, started: float | None = None) -> dict[str, An
 
         chain = pipeline.chained(plans, folder.stages)
         first = chain[0].stage
-        recipe = [
-            first.bundle,
-            first.configs,
-            pipeline.overrides[first.title],
-            configs[first.title],
-            steps[first.title],
-        ]
+        ids = pipeline.overrides[first.title] | {"steps": steps[first.title]}
+        recipe = [first.bundle, first.configs, sorted(ids.items()), configs[first.title]]
         inputs = [
             plans[first.title].model_dump(mode="json"),
             *map(settings.get, ("data", "--rename", "--seed", "--from", "--encoder")),
