@@ -55,11 +55,13 @@ def card(text: str, name: str, scores: dict[str, Any]) -> str:
     data = RECIPES["data"][recipe["data"]]
     sets = [f"| {folder} | {credit} | {licence} |" for folder, (credit, licence) in data["sets"].items()]
     limits = [*data["limits"], "A high confidence is no proof of a right mask."]
+    restriction = ", for non-commercial use only" * ("-NC" in data["licence"])
     terms = (
         "\n".join(["| Folder | Set | Licence |", "|---|---|---|", *sets])
         + f"\n\nEach set's own team labelled its scans. {data['copies']}\n\n"
-        f"The weights are under [{data['licence']}]({RECIPES['licences'][data['licence']]}). `LICENSE` covers the "
-        "configs.\nThe data's licences were read in public copies and catalogues, not on the owners' own pages.\n\n"
+        f"The weights are under [{data['licence']}]({RECIPES['licences'][data['licence']]}){restriction}. "
+        "`LICENSE` covers the configs.\n"
+        "The data's licences were read in public copies and catalogues, not on the owners' own pages.\n\n"
     )
     made = f"This command made it, on one CPU thread:\n\n```sh\nscanbridge {recipe['command']} --out run\n```\n\n"
     limited = "## Limits\n\n" + "".join(f"- {limit}\n" for limit in limits) + "\n"

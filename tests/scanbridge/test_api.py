@@ -89,4 +89,4 @@ def test_a_fine_tuned_model_inherits_the_terms_of_its_start(tmp_path):
     data = blob_folder(tmp_path / "ct", cases=1, spacing=(8, 8, 8), names=names, ct=True)
     model = scanbridge.train(data, tmp_path / "run", start="abdomen_mr_to_ct", steps=1, scored=False)
     card = (model.folder / "docs/README.md").read_text(encoding="utf-8")
-    assert ("CHAOS" in card, "non-commercial" in card, "--steps 8000" in card) == (True, True, False)
+    assert ("CHAOS" in card, "non-commercial" in card, "--steps 12000" in card) == (True, True, False)
