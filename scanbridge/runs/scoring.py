@@ -127,7 +127,8 @@ def scoring_seconds(pipeline: Pipeline, bundle: Path, scratch: Path) -> float:
     plan, seconds = Plan.of_bundle(bundle), 0.0
     for number, domain in enumerate(pipeline.study.domains):
         is_target = domain in pipeline.study.targets
-        cases = cases_to_score(domain, not is_target)[1]
+        # Not `cases_to_score`, or a target's labels would change the number of steps.
+        cases = domain.part("test") or domain.part("train")[:PICTURED_CASES]
         items = [image_item(cases[0], domain.name)]
         values = {"items": items, "bundle_root": bundle, "output_dir": scratch / str(number), "device": pipeline.device}
         workflow = Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values)
