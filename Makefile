@@ -15,6 +15,7 @@ test-full: lint
 	$(PYTEST)
 
 test-gpu: $(INSTALLED)
+	$(BIN)/python -m pytest -q tests/platforms/test_replay.py
 	$(BIN)/python tools/gpu_check.py $(DEVICE)
 
 lint: $(INSTALLED)

@@ -59,6 +59,8 @@ class PnPAdaNet(PlugAndPlay):
         dropout: rate in every unit.
     """
 
+    replayable = True  # see scanbridge.training.replay
+
     def __init__(
         self,
         out_channels: int,

@@ -118,7 +118,7 @@ class Check:
         print("\n| Method | Preset | Stage | Steps a second | GPU busy |\n|---|---|---|---|---|")
         self.times("adapt", "bridge", "gpu", self.hearts, 100)
         self.times("adapt", "pnp", "gpu", self.hearts, 40)
-        self.times("adapt", "pnp", "paper", self.hearts, 10)
+        self.times("adapt", "pnp", "paper", self.hearts, 40)
         translator = self.times("train-translator", "mdt", "gpu", self.retinas, 40)
         self.times("train-translator", "mdt", "paper", self.retinas, 10)
         print()

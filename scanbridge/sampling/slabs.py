@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import cast
+
 import numpy as np
 import torch
 from monai.transforms import Randomizable
@@ -66,8 +69,10 @@ class SlabSampler:
         if not indices:
             raise UserError("There are no scans to train on. Name them as dataset_dir and target_dir.")
         drawn = [indices[draw] for draw in random.randint(len(indices), size=self.batch_size)]
-        slabs = [self._slab(index, random) for index in drawn]
-        batch = {key: to_device(torch.from_numpy(np.stack([slab[key] for slab in slabs])), device) for key in slabs[0]}
+        canvases = self._canvases(self._volume(drawn[0]), device)
+        for index, *slab in zip(drawn, *(canvas.numpy() for canvas in canvases.values()), strict=True):
+            self._cut_slab(index, random, *slab)
+        batch = {key: to_device(canvas, device) for key, canvas in canvases.items()}
         for transform in filter(None, (self.transform, self.appearance)):
             batch = transform.set_random_state(state=random)(batch)  # type: ignore[operator]
         if self._unlabelled.any():
@@ -84,9 +89,18 @@ class SlabSampler:
     def _volume(self, index: int) -> Volume:
         return self.labelled.get(index) or self.dataset.volume(index)
 
-    def _slab(self, index: int, random: np.random.RandomState) -> dict[str, np.ndarray]:
+    def _canvases(self, volume: Volume, device: torch.device) -> dict[str, torch.Tensor]:
+        """Empty, and where a GPU can fetch them from, so that each voxel is copied once."""
+        shape = [self.geometry.adjacent_slices, *(2 * round(CANVAS * side / 2) for side in self.geometry.patch)]
+        empty = partial(torch.empty, pin_memory=device.type == "cuda")
+        image = {"image": empty(self.batch_size, len(volume.air), *shape, dtype=torch.float32)}
+        return image if volume.label is None else image | {"label": empty(self.batch_size, *shape, dtype=torch.int16)}
+
+    def _cut_slab(
+        self, index: int, random: np.random.RandomState, image: np.ndarray, label: np.ndarray | None = None
+    ) -> None:
+        """Fill the canvases from a random place in a volume."""
         volume = self._volume(index)
-        image, label = volume.image, volume.label
         whole = random.rand() < self.whole_scan_share
         box = tuple(slice(0, size) for size in volume.shape) if whole else self.box(index)
         middle, *centre = self._position(volume, box, random)
@@ -94,11 +108,10 @@ class SlabSampler:
         reach = self.geometry.adjacent_slices // 2
         middle = reach if volume.shape[0] == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
         slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
-        channels = [self._cut(voxels, slices, box, centre, air) for voxels, air in zip(image, volume.air, strict=True)]
-        slab = {"image": np.stack(channels)}
+        for canvas, voxels, air in zip(image, volume.image, volume.air, strict=True):
+            _cut(canvas, voxels, slices, box, centre, air)
         if label is not None:
-            slab["label"] = self._cut(label, slices, box, centre, 0)
-        return slab
+            _cut(label, cast(np.ndarray, volume.label), slices, box, centre, 0)
 
     def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:
         """Where to centre a slab, such that its patch stays inside the box, or is centred on a smaller box."""
@@ -114,20 +127,20 @@ class SlabSampler:
             position = np.clip(random.randint(start, stop), lowest, highest)
         return [int(index) for index in position]
 
-    def _cut(self, voxels: np.ndarray, slices: np.ndarray, box: Box, centre: list[int], fill: float) -> np.ndarray:
-        size = [2 * round(CANVAS * side / 2) for side in self.geometry.patch]
-        inside, placed = [], []
-        for side, middle, length in zip(box[1:], centre, size, strict=True):
-            corner = middle - length // 2
-            start, stop = max(corner, side.start), min(corner + length, side.stop)
-            inside.append(slice(start, stop))
-            placed.append(slice(start - corner, stop - corner))
-        canvas = np.full((len(slices), *size), fill, dtype=voxels.dtype)
-        canvas[:, placed[0], placed[1]] = voxels[slices, inside[0], inside[1]]
-        return canvas
-
     def state_dict(self) -> dict[str, dict[int, list[float]]]:
         return {"centres": self.centres}
 
     def load_state_dict(self, state: dict[str, dict[int, list[float]]]) -> None:
         self.centres = state["centres"]
+
+
+def _cut(canvas: np.ndarray, voxels: np.ndarray, slices: np.ndarray, box: Box, centre: list[int], fill: float) -> None:
+    inside, placed = [], []
+    for side, middle, length in zip(box[1:], centre, canvas.shape[1:], strict=True):
+        corner = middle - length // 2
+        start, stop = max(corner, side.start), min(corner + length, side.stop)
+        inside.append(slice(start, stop))
+        placed.append(slice(start - corner, stop - corner))
+    for plane, index in zip(canvas, slices, strict=True):
+        plane.fill(fill)
+        plane[tuple(placed)] = voxels[(index, *inside)]

@@ -14,6 +14,7 @@ class Routes(nn.Module):
         super().__init__()
         self.source = network
         self.dams = nn.ModuleList(copy.deepcopy(network) for _ in range(targets))
+        self.replayable = getattr(network, "replayable", False)
 
     def plug_in(self, route: int) -> Routes:
         if route != len(self.dams) + 1:

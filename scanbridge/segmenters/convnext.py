@@ -82,6 +82,8 @@ class ConvNeXtSegmenter(nn.Module):
         decoder: its widths, from half the input's size down to the encoder's last stage.
     """
 
+    replayable = True  # see scanbridge.training.replay
+
     def __init__(
         self, in_channels: int, out_channels: int, widths: Sequence[int], depths: Sequence[int], decoder: Sequence[int]
     ) -> None:

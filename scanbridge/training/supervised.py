@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from monai.inferers import Inferer
+from monai.inferers import Inferer, SimpleInferer
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -14,6 +14,7 @@ from scanbridge.networks import stacked
 from scanbridge.routes import trained_part
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
+from scanbridge.training.replay import Replay
 from scanbridge.training.trainer import Losses, StepTrainer
 
 
@@ -36,6 +37,13 @@ class SupervisedStepTrainer(StepTrainer):
         self.optimizer, self.lr_scheduler, self.l2, self.route = optimizer, lr_scheduler, l2, route
         network.eval()  # what other routes share keeps its norm statistics
         super().__init__(**trainer_args)
+        # Another inferer might call the network twice in a step.
+        replays = (
+            self.state.device.type == "cuda"
+            and getattr(network, "replayable", False)
+            and type(inferer) is SimpleInferer
+        )
+        self.forward = Replay(network, trained_part(network, route)) if replays else network
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         batch = self.sampler.batch(random, self.state.device)
@@ -47,7 +55,7 @@ class SupervisedStepTrainer(StepTrainer):
         if not (part := trained_part(self.network, self.route)).training:
             part.train()
         with self.autocast():
-            return self.inferer(stacked(slabs), self.network, self.route)  # type: ignore[no-any-return]
+            return self.inferer(stacked(slabs), self.forward, self.route)  # type: ignore[no-any-return]
 
     def learn(self, loss: Tensor) -> None:
         penalty = self.l2 * squared_weights(trained_part(self.network, self.route)) if self.l2 else 0

@@ -102,9 +102,10 @@ class RandAppearanced(RandomizableTransform):
 
     def _per_structure(self, x: Tensor, label: Tensor) -> Tensor:
         label, shape = label.clamp(0, MOST_CLASSES - 1), (len(x), MOST_CLASSES)
-        classes, values = (each[..., ::2, ::2].flatten(1) for each in (label, x))
-        sums, sizes = (x.new_zeros(shape).scatter_add_(1, classes, v) for v in (values, torch.ones_like(values)))
-        means = sums / sizes.clamp(min=1)
+        # Summed as whole numbers, since a GPU adds in any order, and a run must repeat exactly.
+        classes, levels = label[..., ::2, ::2].flatten(1), (LEVELS * x[..., ::2, ::2]).round_().long().flatten(1)
+        sums, sizes = (levels.new_zeros(shape).scatter_add_(1, classes, v) for v in (levels, torch.ones_like(levels)))
+        means = sums / (LEVELS * sizes.clamp(min=1))
         draws = [self.R.uniform(0.3, 1.5, shape), self.R.uniform(0.05, 1.1, shape), self.R.rand(*shape)]
         draws[0][:, 0], draws[2][:, 0] = 1, 0  # the background stays
         gains, brightness, amount = sent(np.array(draws), x)
