@@ -19,10 +19,17 @@ def value_counts(label: np.ndarray) -> dict[int, int]:
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     """The box around a mask that is not empty."""
-    axes = range(mask.ndim)
-    # Many times faster than `find_objects`, which visits voxels one by one.
-    filled = (np.flatnonzero(mask.any(axis=tuple(other for other in axes if other != axis))) for axis in axes)
-    return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in filled)
+    # Many times faster than `find_objects`, which visits voxels one by one. Each axis leaves less for the next.
+    box = [slice(None)] * mask.ndim
+    for axis in memory_order(mask):
+        filled = np.flatnonzero(mask[tuple(box)].max(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+        box[axis] = slice(int(filled[0]), int(filled[-1]) + 1)
+    return tuple(box)
+
+
+def memory_order(voxels: np.ndarray) -> list[int]:
+    """Its axes from the slowest to the fastest. Work that goes through a scan in another order is far slower."""
+    return sorted(range(voxels.ndim), key=lambda axis: -abs(voxels.strides[axis]))
 
 
 def largest_component(mask: np.ndarray) -> np.ndarray:

@@ -116,7 +116,7 @@ class Check:
     def run(self) -> None:
         self.trains_resumes_and_segments()
         print("\n| Method | Preset | Stage | Steps a second | GPU busy |\n|---|---|---|---|---|")
-        self.times("adapt", "bridge", "gpu", self.hearts, 100)
+        self.times("adapt", "bridge", "gpu", self.hearts, 500)
         self.times("adapt", "pnp", "gpu", self.hearts, 40)
         self.times("adapt", "pnp", "paper", self.hearts, 40)
         translator = self.times("train-translator", "mdt", "gpu", self.retinas, 40)

@@ -13,7 +13,7 @@ from scanbridge.data.label_files import Label, StructureFiles, label_digest, own
 from scanbridge.errors import UserError
 from scanbridge.io.dicom_labels import dicom_label_at
 from scanbridge.io.scan import Scan
-from scanbridge.masks import value_counts
+from scanbridge.masks import bounding_box, value_counts
 
 WHITE = 255
 
@@ -45,9 +45,10 @@ class LabelMap:
     def _renumbered(self, numbers: Mapping[str, int], kind: type) -> Scan:
         by_key = {structure_key(name): number for name, number in numbers.items()}
         voxels: np.ndarray = np.zeros_like(self.scan.voxels, dtype=kind)
+        box = bounding_box(self.scan.voxels) if self.scan.voxels.max() else ()
         for value, name in self.names.items():
             if number := by_key.get(structure_key(name)):
-                np.copyto(voxels, number, casting="unsafe", where=self.scan.voxels == value)
+                np.copyto(voxels[box], number, casting="unsafe", where=self.scan.voxels[box] == value)
         return replace(self.scan, voxels=voxels)
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import nibabel as nib
 import numpy as np
@@ -27,6 +29,7 @@ from scanbridge.io.scan import (
 from scanbridge.io.values import unwrapped
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and micrometres
+PIECE = 2**18  # bytes
 GZIP = b"\x1f\x8b"
 OTHER_FORMATS = {b"NRRD": ".nrrd", b"ObjectType": ".mha", b"PK\x03\x04": ".zip", b"BZh": ".bz2", GZIP: ".gz"}
 BROKEN_QFORM = (ValueError, nib.spatialimages.HeaderDataError)
@@ -72,7 +75,7 @@ def read_nifti(path: Path, content: Content) -> Scan:
             raise EOFError("its voxels are missing")
         proxy = image.dataobj
         assert isinstance(proxy, nib.arrayproxy.ArrayProxy)
-        voxels = channels_first(np.asarray(proxy.get_unscaled()), path, content.channels)
+        voxels = channels_first(_stored_voxels(proxy), path, content.channels)
     if (proxy.slope, proxy.inter) != (1, 0):
         # Once they are scaled, nothing tells where the stored numbers wrapped around.
         voxels = voxels if content.is_label or len(voxels) > 1 else unwrapped(voxels[0], path)[None]
@@ -80,6 +83,19 @@ def read_nifti(path: Path, content: Content) -> Scan:
     scan = _placed(voxels, image)
     # nibabel makes a size of 0 into 1 mm.
     return scan if stored["sform_code"] else unsized(scan, np.flatnonzero(stored["pixdim"][1:4] == 0).tolist())
+
+
+def _stored_voxels(proxy: nib.arrayproxy.ArrayProxy) -> np.ndarray:
+    """Unpacked in pieces, straight into their array. nibabel's one read holds them twice, and takes twice as long."""
+    stream, content = (
+        cast(io.BufferedIOBase, proxy.file_like),
+        np.empty(math.prod(proxy.shape) * proxy.dtype.itemsize, np.uint8),
+    )
+    stream.seek(proxy.offset)
+    for start in range(0, content.size, PIECE):
+        if stream.readinto(piece := content[start : start + PIECE].data) < len(piece):
+            raise EOFError("its voxels are missing")
+    return content.view(proxy.dtype).reshape(proxy.shape, order="F")
 
 
 def from_nifti(image: nib.Nifti1Image, path: Path) -> Scan:

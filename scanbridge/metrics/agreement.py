@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from scanbridge.masks import largest_component
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import LabelPlan, Plan
 
 # How many times larger or smaller than in the source a structure may be, before that counts against a network.
@@ -36,7 +37,7 @@ class Overlaps(NamedTuple):
 
 def overlaps_of(first: Tensor, second: Tensor, labels: Sequence[LabelPlan]) -> Overlaps:
     """From two views' probabilities."""
-    masks, counts = [each.max(dim=0).indices.byte().cpu().numpy() for each in (first, second)], []
+    masks, counts = [likeliest(each).cpu().numpy() for each in (first, second)], []
     for number, label in enumerate(labels, start=1):
         one, other = (mask == number for mask in masks)
         kept = largest_component(one) if label.one_piece else one

@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from scanbridge.metrics.confidence import is_unfamiliar, structure_confidence
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.metrics.plausibility import (
     Coverage,
     Found,
@@ -63,7 +64,7 @@ def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: 
     geometry, spacing = plan.geometry, np.array(plan.geometry.spacing)
     own = structure_confidence(probabilities, plan.labels, spacing.prod() / 1000)
     agreement = np.array(evidence.agreement) if evidence else own.confidence
-    mask = probabilities.max(dim=0).indices.byte().numpy()
+    mask = likeliest(probabilities).numpy()
     structures = [find_structure(mask == number, label, spacing) for number, label in enumerate(plan.labels, start=1)]
     centre = common_centre(structures, agreement)
     coverage = [coverage_of(found, centre, spacing * mask.shape) for found in structures]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from scanbridge.masks import largest_component
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import LabelPlan, Plan
 
 # A scan is unfamiliar when the confidence in what was found is below this, or its volume below this share of usual.
@@ -35,7 +36,7 @@ def structure_confidence(
     probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float
 ) -> StructureConfidence:
     """`probabilities` are on the plan's grid, whose voxels hold `voxel_volume` millilitres."""
-    mask = probabilities.max(dim=0).indices.cpu().numpy()
+    mask = likeliest(probabilities).cpu().numpy()
     confidence, volumes = np.zeros((2, len(labels)))
     for index, label in enumerate(labels):
         probability, structure = probabilities[index + 1].cpu().numpy(), mask == index + 1

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from scanbridge.data.items import ScoringItem
 from scanbridge.io.scan import Scan
-from scanbridge.masks import bounding_box, largest_component
+from scanbridge.masks import bounding_box, largest_component, memory_order
 
 Row = dict[str, Any]
 
@@ -82,19 +82,20 @@ def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
     label, labelling = item.get("label"), item.get("labelling")
     if label is None or labelling is None:
         return []
-    truth, rows = labelling.read(label, mask).volume, []
+    axes, rows = memory_order(mask.volume), []
+    drawn, truth = (scan.volume.transpose(axes) for scan in (mask, labelling.read(label, mask)))
+    spacing, box = mask.spacing[axes], bounding_box(either) if (either := drawn | truth).max() else ()
+    drawn, truth = np.ascontiguousarray(drawn[box]), np.ascontiguousarray(truth[box])
     for number, structure in enumerate(labelling.structures, start=1):
         if number in labelling.unlabelled:
             continue
-        name, pred, present = structure.name, mask.volume == number, truth == number
+        name, pred, present = structure.name, drawn == number, truth == number
         if (either := pred | present).any():
             box = bounding_box(either)
             pred, present = np.ascontiguousarray(pred[box]), np.ascontiguousarray(present[box])
         largest = largest_component(pred)
-        scores = {ALL: score_structure(pred, present, mask.spacing)}
-        scores[LARGEST] = (
-            scores[ALL] if np.array_equal(largest, pred) else score_structure(largest, present, mask.spacing)
-        )
+        scores = {ALL: score_structure(pred, present, spacing)}
+        scores[LARGEST] = scores[ALL] if np.array_equal(largest, pred) else score_structure(largest, present, spacing)
         about = {"data": item["data"], "case": item["case"], "labels_trained_on": item["labels_trained_on"]}
         rows += [about | {"structure": name, "components": components} | score for components, score in scores.items()]
     return rows

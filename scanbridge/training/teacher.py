@@ -15,6 +15,7 @@ from torch import nn
 
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.metrics.agreement import Overlaps, domain_score, overlaps_of
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import Volume, VolumeCache, describe_label
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
@@ -112,5 +113,5 @@ class Teacher:
         """From the mean of two views, which is better than either."""
         image, first, second = _opinions(self.dataset, index, self.inferer, self.network, route)
         mean = first.lerp(second, 0.5)
-        guess = Guess(image, mean.max(dim=0).indices.byte().cpu().numpy(), mean.half().cpu().numpy())
+        guess = Guess(image, likeliest(mean).cpu().numpy(), mean.half().cpu().numpy())
         return guess, overlaps_of(first, second, self.plan.labels)

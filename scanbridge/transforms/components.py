@@ -22,8 +22,9 @@ class KeepLargestPieced(Transform):
         pred = data["pred"]
         mask = pred.as_tensor()[0].numpy().copy(order="K")
         # A view in one fixed orientation, so that a tie between components never depends on the file's axis order.
-        upright = nib.orientations.apply_orientation(mask, nib.io_orientation(pred.affine.numpy()))
-        upright = upright[bounding_box(upright)] if self.channels and upright.any() else upright
+        # Its slices come first, as in nearly every file.
+        drawn = mask[bounding_box(mask)] if self.channels and mask.max() else mask
+        upright = nib.orientations.apply_orientation(drawn, nib.io_orientation(pred.affine.numpy())).T
         for channel in self.channels:
             if (found := upright == channel).any():
                 box = bounding_box(found)

@@ -26,14 +26,16 @@ class NormalizeDomaind(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         # Contiguous, so that sums run in one order however the file was stored.
-        voxels = data["image"].as_tensor().contiguous()
-        scalings = self.plan.domain(data["domain"]).scalings
-        channels = [_scaled(channel, scaling) for channel, scaling in zip(voxels.split(1), scalings, strict=True)]
-        scaled = torch.cat(channels) if len(channels) > 1 else channels[0]
-        return {**data, "image": MetaTensor(scaled, meta=data["image"].meta)}
+        voxels, meta = data["image"].as_tensor().cpu().numpy(), dict(data["image"].meta)
+        # A copy that turning the scan has made is used up, since each costs a large scan a second and 400 MB.
+        scaled = torch.from_numpy(np.ascontiguousarray(voxels) if meta.pop("is_own_copy", False) else voxels.copy())
+        for channel, scaling in zip(scaled.split(1), self.plan.domain(data["domain"]).scalings, strict=True):
+            _scale(channel, scaling)
+        return {**data, "image": MetaTensor(scaled, meta=meta)}
 
 
-def _scaled(voxels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
+def _scale(voxels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
+    """In place, like the three below."""
     if scaling.window:
         return _windowed(voxels, *scaling.window)
     return _z_scored_by_tissue(voxels) if scaling.by_tissue else _z_scored(voxels)
@@ -51,23 +53,18 @@ def _z_scored_by_tissue(voxels: torch.Tensor) -> torch.Tensor:
     low, high = np.percentile(tissue, [0.1, 99.5]).tolist()
     tissue = tissue.clip(low, high)
     mean, spread = float(tissue.mean()), float(tissue.std()) or 1.0
-    return _clipped(voxels, low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
-
-
-def _clipped(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
-    """NumPy asks for huge pages, and so makes a large scan's copy faster than PyTorch does."""
-    return torch.from_numpy(voxels.cpu().numpy().clip(low, high))
+    return voxels.clamp_(low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
 
 
 def _windowed(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
     bottom, top = WINDOW_RANGE
-    return _clipped(voxels, low, high).sub_(low).mul_((top - bottom) / (high - low)).add_(bottom)
+    return voxels.clamp_(low, high).sub_(low).mul_((top - bottom) / (high - low)).add_(bottom)
 
 
 def _z_scored(voxels: torch.Tensor) -> torch.Tensor:
     """As in PnP-AdaNet."""
     top = float(np.percentile(voxels.cpu().numpy(), TOP_PERCENTILE))
     # In a nearly empty scan the top 2% is all there is.
-    cut = voxels.clamp(max=top) if top > voxels.min() else voxels.clone()
+    cut = voxels.clamp_(max=top) if top > voxels.min() else voxels
     spread, mean = torch.std_mean(cut, correction=0)
     return cut.sub_(mean).div_(spread or 1)  # one colour of a picture may be empty

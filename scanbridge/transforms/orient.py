@@ -16,4 +16,6 @@ class OrientToPland(Transform):
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         keys = [key for key in ("image", "label") if hasattr(data.get(key), "affine")]
-        return Orientationd(keys, self.geometry.axcodes(data["image"].affine.numpy()), labels=None)(data)
+        d: dict[Any, Any] = Orientationd(keys, self.geometry.axcodes(data["image"].affine.numpy()), labels=None)(data)
+        d["image"].meta["is_own_copy"] = d["image"].data_ptr() != data["image"].data_ptr()  # for `NormalizeDomaind`
+        return d

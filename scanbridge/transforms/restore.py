@@ -10,6 +10,7 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 from torch.nn import functional as F
 
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import Geometry, Plan
 
 Resize = Callable[[torch.Tensor, Sequence[int]], torch.Tensor]
@@ -46,11 +47,12 @@ def likeliest_classes(probabilities: torch.Tensor, size: Sequence[int]) -> torch
     A structure can win only beside a voxel where it beats the background, so only the box around those is resized.
     """
     down, along = (_linear_weights(old, new) for old, new in zip(probabilities.shape[2:], size[1:], strict=True))
-    mask = torch.zeros(tuple(size), dtype=torch.uint8)
+    mask = torch.from_numpy(np.zeros(size, np.uint8))  # whose empty parts, unlike PyTorch's, are never written
     for index, plane in enumerate(_planes(probabilities, size[0])):
         contested = (plane[1:] > plane[0]).any(dim=0).float()
         rows, columns = _span(down @ contested.sum(dim=1)), _span(along @ contested.sum(dim=0))
-        mask[index, rows, columns] = (down[rows] @ plane @ along[columns].T).max(dim=0).indices
+        above, beside = _span(down[rows].sum(dim=0)), _span(along[columns].sum(dim=0))  # what those are made from
+        mask[index, rows, columns] = likeliest(down[rows, above] @ plane[:, above, beside] @ along[columns, beside].T)
     return mask
 
 

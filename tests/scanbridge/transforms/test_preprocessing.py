@@ -5,6 +5,7 @@ import torch
 from helpers import make_plan, save
 from monai.data import MetaTensor
 
+from scanbridge.metrics.likeliest import likeliest
 from scanbridge.transforms import (
     KeepLargestPieced,
     LoadScand,
@@ -80,3 +81,18 @@ def test_only_one_piece_structures_lose_their_small_components():
     scattered = plan.model_copy(update={"labels": [plan.labels[0].model_copy(update={"one_piece": False})]})
     assert KeepLargestPieced(plan)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 0]
     assert KeepLargestPieced(scattered)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("signs", [(1, 1, 1), (-1, 1, 1), (-1, -1, 1), (1, 1, -1)])
+def test_scaling_leaves_the_loaded_scan_as_it_was(signs):
+    plan, voxels = make_plan(window=[0, 1]), 5 * torch.rand(1, 4, 5, 6).permute(0, 3, 2, 1)
+    item = {"image": MetaTensor(voxels.clone(), affine=torch.diag(torch.tensor([*signs, 1.0]))), "domain": "a"}
+    for given in (OrientToPland(plan)(item), item):
+        assert NormalizeDomaind(plan)(given)["image"].max() == 3
+    assert torch.equal(item["image"].as_tensor(), voxels)
+
+
+def test_the_likeliest_class_is_the_first_of_equals():
+    values = torch.randint(4, (256, 9, 30), generator=torch.Generator().manual_seed(0)).float()
+    values[255, 0, 0] = 9
+    np.testing.assert_array_equal(likeliest(values), values.numpy().argmax(axis=0))
