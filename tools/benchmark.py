@@ -1,6 +1,6 @@
-"""Measure scanbridge's speed beside plain versions and peers, and print the table of docs/speed.md.
+"""Measure scanbridge's speed beside plain versions, and print the table of docs/speed.md.
 
-Run it on an idle Linux or macOS machine. DATA holds abdomen/{ct,mr} and oct/{cirrus,spectralis}.
+Run it on an idle Linux or macOS machine. DATA holds the real scans. tools/peers.py compares with other programs.
 """
 
 from __future__ import annotations
@@ -12,14 +12,21 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from speed import inputs
+from speed.interfaces import WAYS, seconds_of_each_way
 from speed.processes import Sample, contender, run, scanbridge, side_by_side, timed
 
+from scanbridge.installed import BUNDLES
+
+PRETRAINED = BUNDLES / "pretrained"
+SEGMENTER, TRANSLATOR = PRETRAINED / "abdomen", PRETRAINED / "oct_cirrus_spectralis"
 METHODS = ("bridge", "pnp")
+MET = {True: "yes", False: "no", None: ""}
 SIZES = ("usual", "large")
 
 
@@ -28,8 +35,8 @@ class Row(NamedTuple):
     ours: str
     against: str
     result: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool | None = None
 
 
 def shown(sample: Sample, unit: str) -> str:
@@ -50,10 +57,8 @@ def apart(function: Callable[..., Path], *arguments: Any) -> Path:
 @dataclass(frozen=True)
 class Benchmark:
     data: Path
-    model: Path
-    translator: Path
-    nnunet: Path
     repeats: int
+    budgets: list[float]
     work: Path
 
     @property
@@ -84,14 +89,20 @@ class Benchmark:
         ours, plain = side_by_side(self.repeats, *measures)
         yield faster("MDT-Net training", "steps/s", ours, plain, "plain", 1.5)
 
-    def segment(self) -> Iterator[Row]:
-        ct, folder = self.data / "abdomen/ct", self.work / "nnunet"
-        environment = inputs.untrained_nnunet(self.nnunet / "bin/python", ct, folder)
-        peer = [self.nnunet / "bin/nnUNetv2_predict", "-i", folder / "raw/Dataset001_Abdomen/imagesTs"]
-        peer += ["-o", folder / "masks", *"-d 1 -c 2d -f 0 -device cpu --disable_tta -npp 1 -nps 1".split()]  # noqa: SIM905
-        command = scanbridge("segment", self.model, ct / "imagesTs", "--out", self.work / "masks")
-        ours, theirs = side_by_side(self.repeats, timed(command), timed(peer, environment))
-        yield faster("`segment` of the CT test folder", "s", ours, theirs, "nnU-Net 2D", 5)
+    def ways(self) -> Iterator[Row]:
+        """The command and the bundle start a process. The API and the server have their model loaded."""
+        large = apart(inputs.one_ct, self.data / "abdomen/ct", self.work / "ways", True) / "imagesTr/a.nii.gz"
+        scans = {
+            "A CT, as NIfTI": inputs.alone(min(self.data.glob("liver_ct/imagesTs/*")), self.work / "ct"),
+            "512×512×363, as NIfTI": large,
+            "A short CT series, as JPEG 2000 DICOM": self.data / "formats/dicom/ct_siemens_no_extension",
+            "512×512×363, as DICOM": apart(inputs.as_dicom, large, self.work / "dicom"),
+            "A photograph": inputs.alone(min(self.data.glob("fundus/chase/imagesTs/*")), self.work / "picture"),
+        }
+        for name, scan in scans.items():
+            model = PRETRAINED / ("fundus_vessels" if scan.suffix == ".jpg" else "abdomen")
+            seconds = zip(WAYS, seconds_of_each_way(model, scan), strict=True)
+            yield Row(name, ", ".join(f"{way} {each:.1f} s" for way, each in seconds if each), "", "")
 
     def large(self) -> Iterator[Row]:
         """Each command on a folder with one large scan, less the same with that scan at its usual size."""
@@ -101,12 +112,12 @@ class Benchmark:
             "`check`": (2, lambda data: contender("command_seconds", "check", data)),
             "`segment`": (
                 3,
-                lambda data: contender("command_seconds", "segment", self.model, data, "--out", out / data.name),
+                lambda data: contender("command_seconds", "segment", SEGMENTER, data, "--out", out / data.name),
             ),
             "`evaluate`": (
                 6,
                 lambda data: contender(
-                    "command_seconds", "evaluate", self.model, data, "--split", "train", "--out", out / "scores"
+                    "command_seconds", "evaluate", SEGMENTER, data, "--split", "train", "--out", out / "scores"
                 ),
             ),
             "The start of `adapt`": (
@@ -147,19 +158,21 @@ class Benchmark:
             yield Row(work, f"{sample.figure:.2f} s", against, f"{ratio:.2f}×", "under 0.3×", ratio < 0.3)
 
     def minutes(self) -> Iterator[Row]:
-        source, target, work = self.mr_to_ct
-        took, _ = run(
-            scanbridge("adapt", "--source", source, "--target", target, "--minutes", 2, "--out", work / "timed")
-        )
-        error = took.figure / 120 - 1
-        yield Row(
-            "`adapt --minutes 2`", shown(took, "s"), "the clock", f"{error:+.0%}", "within 10%", abs(error) <= 0.1
-        )
+        inputs.turn_and_cut(self.data / "heart/lge", self.work / "turned")
+        studies = {
+            "one target": self.mr_to_ct[:2],
+            "two targets": (self.data / "heart/cine", self.data / "heart/lge", self.work / "turned"),
+        }
+        for minutes, (name, (source, *targets)) in product(self.budgets, studies.items()):
+            options = "--minutes", minutes, "--out", self.work / f"{name} {minutes}"
+            took, _ = run(scanbridge("adapt", "--source", source, "--target", *targets, *options))
+            work, error = f"`adapt --minutes {minutes:g}`, {name}", took.figure / (60 * minutes) - 1
+            yield Row(work, shown(took, "s"), "the clock", f"{error:+.0%}", "within 10%", abs(error) <= 0.1)
 
     def translate(self) -> Iterator[Row]:
         pictures, options = self.data / "oct/cirrus/imagesTr", ("--domain", "cirrus", "--out", self.work / "translated")
         volumes = [apart(inputs.oct_volume, pictures, self.work / f"{count}.mhd", count) for count in (130, 13)]
-        measures = (contender("command_seconds", "translate", self.translator, v, *options) for v in volumes)
+        measures = (contender("command_seconds", "translate", TRANSLATOR, v, *options) for v in volumes)
         many, few = side_by_side(self.repeats, *measures)
         ratio = many.figure / few.figure
         yield Row(
@@ -187,16 +200,14 @@ class Benchmark:
         )
 
 
-ROWS = ("supervised", "overhead", "adversarial", "mdt", "segment", "large", "translate", "cases", "quick", "minutes")
+ROWS = ("supervised", "overhead", "adversarial", "mdt", "ways", "large", "translate", "cases", "quick", "minutes")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--model", type=Path, required=True, help="an abdomen run of the cpu preset")
-    parser.add_argument("--translator", type=Path, required=True, help="an OCT run that translates from cirrus")
-    parser.add_argument("--nnunet", type=Path, required=True, help="a virtual environment with nnunetv2")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--budgets", type=float, nargs="+", default=[2], help="in minutes")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS)
     options = vars(parser.parse_args())
     rows = options.pop("only")
@@ -205,7 +216,7 @@ def main() -> None:
         benchmark = Benchmark(**options, work=Path(work))
         for name in rows:
             for *cells, met in getattr(benchmark, name)():
-                print(f"| {' | '.join(cells)} | {'yes' if met else 'no'} |", flush=True)
+                print(f"| {' | '.join(cells)} | {MET[met]} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-import nibabel as nib
-import numpy as np
 from filelock import FileLock, Timeout
+from speed.inputs import turn_and_cut
 
 from scanbridge.cli.main import set_up_logging
 from scanbridge.cli.parser import assignment
@@ -53,16 +52,6 @@ def split_by_hospital(flair: Path, folder: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
         write_json(copy.parents[1] / "dataset.json", {"labels": read_json(flair / "dataset.json")["labels"]})
-
-
-def turn_and_cut(lge: Path, folder: Path) -> None:
-    """The voxels are turned by 180° under their header, and cut so that the heart is off centre."""
-    for file in lge.glob("*T[rs]/*.nii.gz"):
-        scan: Any = nib.load(file)
-        voxels, copy = np.asarray(scan.dataobj)[::-1, ::-1], folder / file.relative_to(lge)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        nib.save(nib.Nifti1Image(voxels[len(voxels) // 4 :, voxels.shape[1] // 5 :], scan.affine), copy)
-    write_json(folder / "dataset.json", {"labels": read_json(lge / "dataset.json")["labels"]})
 
 
 def mean_dice(model: Path, domain: str, folder: Path, split: str, out: Path) -> float:

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from scanbridge.api import adapt  # commands import all this on demand, which is not to be timed
+from scanbridge.api import adapt, load  # commands import all this on demand, which is not to be timed
 from scanbridge.cli.commands import COMMANDS
 from scanbridge.cli.parser import build_parser
 from scanbridge.runs.workflow import Workflow
@@ -101,6 +101,15 @@ def command_seconds(*arguments: str) -> float:
     options = build_parser().parse_args(arguments)
     started = time.perf_counter()
     COMMANDS[options.command](options)
+    return time.perf_counter() - started
+
+
+def api_seconds(model: str, scan: str) -> float:
+    """Of a loaded model's second call."""
+    segment = load(model).segment
+    segment(scan)
+    started = time.perf_counter()
+    segment(scan)
     return time.perf_counter() - started
 
 

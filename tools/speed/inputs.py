@@ -1,18 +1,20 @@
-"""The large and the peers' inputs, made from the real scans."""
+"""Large and awkward inputs, made from the real scans."""
 
 from __future__ import annotations
 
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 from PIL import Image
+from pydicom.uid import generate_uid
 from skimage.transform import resize
 
-from speed.processes import run
+from scanbridge.files import read_json, write_json
 
 PARTS = ("imagesTr", "labelsTr")
 LARGE = (512, 512, 363)
@@ -63,42 +65,34 @@ def many_cases(data: Path, folder: Path, times: int) -> Path:
     return folder
 
 
-UNTRAINED_NNUNET = """
-import json, os, torch
-from pathlib import Path
-from nnunetv2.experiment_planning.plan_and_preprocess_api import extract_fingerprints, plan_experiments
-from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
-
-if __name__ == "__main__":
-    extract_fingerprints([1], num_processes=2)
-    plan_experiments([1])
-    planned = next(Path(os.environ["nnUNet_preprocessed"]).iterdir())
-    plans, dataset = (json.loads((planned / name).read_text()) for name in ("nnUNetPlans.json", "dataset.json"))
-    design = plans["configurations"]["2d"]["architecture"]
-    network = get_network_from_plans(
-        design["network_class_name"], design["arch_kwargs"], design["_kw_requires_import"], 1, len(dataset["labels"])
-    )
-    model = Path(os.environ["nnUNet_results"]) / planned.name / "nnUNetTrainer__nnUNetPlans__2d"
-    (model / "fold_0").mkdir(parents=True)
-    (model / "plans.json").write_text(json.dumps(plans))
-    (model / "dataset.json").write_text(json.dumps(dataset))
-    checkpoint = {"network_weights": network.state_dict(), "trainer_name": "nnUNetTrainer"}
-    checkpoint |= {"init_args": {"configuration": "2d"}, "inference_allowed_mirroring_axes": None}
-    torch.save(checkpoint, model / "fold_0/checkpoint_final.pth")
-"""
+def as_dicom(scan: Path, folder: Path) -> Path:
+    """An uncompressed CT series, with a file for each slice."""
+    volume, writer = sitk.ReadImage(scan), sitk.ImageFileWriter()
+    writer.KeepOriginalImageUIDOn()
+    directions = np.reshape(volume.GetDirection(), (3, 3)).T[:2].ravel()
+    shared = {"0008|0060": "CT", "0020|000d": generate_uid(), "0020|000e": generate_uid()}
+    folder.mkdir()
+    for index in range(volume.GetDepth()):
+        places = {"0020|0037": directions, "0020|0032": volume.TransformIndexToPhysicalPoint((0, 0, index))}
+        plane = volume[:, :, index]
+        tags = shared | {tag: "\\".join(f"{value:.6f}" for value in values) for tag, values in places.items()}
+        for tag, text in (tags | {"0020|0013": str(index + 1)}).items():
+            plane.SetMetaData(tag, text)
+        writer.SetFileName(str(folder / f"{index}.dcm"))
+        writer.Execute(plane)
+    return folder
 
 
-def untrained_nnunet(python: Path, data: Path, folder: Path) -> dict[str, str]:
-    """Let nnU-Net plan its 2D network for `data`, with fresh weights. Returns its environment variables."""
-    raw = folder / "raw/Dataset001_Abdomen"
-    for part, ending in (("imagesTr", "_0000"), ("imagesTs", "_0000"), ("labelsTr", "")):
-        (raw / part).mkdir(parents=True)
-        for file in (data / part).glob("*.nii.gz"):
-            shutil.copyfile(file, raw / part / file.name.replace(".nii.gz", f"{ending}.nii.gz"))
-    labels = {name: int(value) for value, name in json.loads((data / "dataset.json").read_bytes())["labels"].items()}
-    about = {"channel_names": {"0": "CT"}, "labels": labels, "file_ending": ".nii.gz"}
-    (raw / "dataset.json").write_text(json.dumps(about | {"numTraining": len(list((raw / "labelsTr").iterdir()))}))
-    environment = {f"nnUNet_{name}": str(folder / name) for name in ("raw", "preprocessed", "results")}
-    (folder / "prepare.py").write_text(UNTRAINED_NNUNET)
-    run([python, folder / "prepare.py"], environment)
-    return environment
+def alone(scan: Path, folder: Path) -> Path:
+    folder.mkdir()
+    return Path(shutil.copyfile(scan, folder / scan.name))
+
+
+def turn_and_cut(lge: Path, folder: Path) -> None:
+    """The voxels are turned by 180° under their header, and cut so that the heart is off centre."""
+    for file in lge.glob("*T[rs]/*.nii.gz"):
+        scan: Any = nib.load(file)
+        voxels, copy = np.asarray(scan.dataobj)[::-1, ::-1], folder / file.relative_to(lge)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        nib.save(nib.Nifti1Image(voxels[len(voxels) // 4 :, voxels.shape[1] // 5 :], scan.affine), copy)
+    write_json(folder / "dataset.json", {"labels": read_json(lge / "dataset.json")["labels"]})
