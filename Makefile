@@ -6,7 +6,8 @@ INSTALLED := .venv/installed
 .PHONY: test test-full test-gpu lint demo
 
 # The tests' networks are tiny, so two processes with one thread each are faster than one with two.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+# They expect the CPU's preset and numbers, so a GPU is hidden from them.
+PYTEST := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test: lint
 	$(PYTEST) -m "not slow"
