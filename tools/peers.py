@@ -22,7 +22,7 @@ from scanbridge.metrics.tables import AS_SEGMENTED
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 PAIRS = (("abdomen/mr", "abdomen/ct"), ("heart/cine", "heart/lge"))
-EARLIER_STEPS, STEPS = 8000, (500, 1000, 2000, 4000, 8000)
+EARLIER_STEPS, STEPS = 8000, (1000, 2000, 4000)
 FOLDERS = ("abdomen/ct", "fundus/chase")
 MINUTES, PEERS_MINUTES = 15, 60
 ADAPT = "import scanbridge, sys; scanbridge.adapt(*sys.argv[1:4], steps=int(sys.argv[4]), scored=False)"

@@ -30,8 +30,9 @@ from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.trials import rehearse, time_stages
 from scanbridge.stored import PLAN, WEIGHTS
 
-# The share of the time left that goes into steps. Validation, locating and the report take the rest.
-STEP_SHARE = 0.9
+# The share of the time left that goes into steps. Validation and the report take more than the rest, but a
+# trial overrates the steps and the scoring, since it runs them cold.
+STEP_SHARE = 0.97
 FEWEST_STEPS = 100  # that a budget in minutes must buy
 
 logger = logging.getLogger(__name__)
