@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,9 @@ def cpu_minutes(command: Command) -> float:
 
 
 def mean_dice(out: Path, *evaluated: object) -> float:
-    """On the test cases, by today's `evaluate`."""
-    run(scanbridge("evaluate", *evaluated, "--out", out), ONE_THREAD)
+    """By today's `evaluate`, whose tables are kept."""
+    if not (out / "metrics.json").is_file():
+        run(scanbridge("evaluate", *evaluated, "--out", out), ONE_THREAD)
     (summary,) = read_json(out / "metrics.json")["summary"].values()
     return float(summary[AS_SEGMENTED]["mean"]["dice"]["mean"])
 
@@ -62,30 +64,35 @@ class Peers:
     def home(self, folder: str) -> Path:
         return self.out / Path(folder).parent
 
-    def trained(self, model: Path, command: Command, folder: str) -> dict[str, float]:
+    def trained(self, model: Path, command: Command, folder: str, split: str = "test") -> dict[str, float]:
         def measure() -> dict[str, float]:
             shutil.rmtree(model, ignore_errors=True)  # a resumed run's time would be too short
-            return {"minutes": cpu_minutes(command), "dice": mean_dice(model / "judged", model, self.data / folder)}
+            return {"minutes": cpu_minutes(command)}
 
-        return kept(model.parent / f"{model.name}.json", measure)
+        spent = kept(model.parent / f"{model.name}.json", measure)
+        return spent | {"dice": mean_dice(model / f"judged-{split}", model, self.data / folder, "--split", split)}
 
-    def adapted(self, python: Path | str, name: str, source: str, target: str, steps: int) -> dict[str, float]:
-        model = self.home(target) / f"{name}-{steps}"
+    def adapted(self, python: Path | str, name: str, pair: tuple[str, str], steps: int, split: str) -> dict[str, float]:
+        model = self.home(pair[1]) / f"{name}-{steps}"
         # Without -P, Python would import the clone that it is started in.
-        return self.trained(
-            model, [python, "-P", "-c", ADAPT, self.data / source, self.data / target, model, steps], target
-        )
+        command = [python, "-P", "-c", ADAPT, *(self.data / folder for folder in pair), model, steps]
+        return self.trained(model, command, pair[1], split)
 
     def accuracy(self) -> Iterator[list[str]]:
-        """The steps are doubled until today's default is as good as the earlier release's."""
-        for source, target in PAIRS:
-            theirs = self.adapted(self.earlier / "bin/python", "earlier", source, target, EARLIER_STEPS)
+        """The steps are doubled until the default is as good as 0.2.0's. Neither reads any label of the target."""
+        for pair, split in product(PAIRS, ("test", "train")):
+            theirs = self.adapted(self.earlier / "bin/python", "earlier", pair, EARLIER_STEPS, split)
             for steps in STEPS:
-                ours = self.adapted(sys.executable, "today", source, target, steps)
+                ours = self.adapted(sys.executable, "today", pair, steps, split)
                 if reached := ours["dice"] >= theirs["dice"]:
                     break
             share = f"{ours['minutes'] / theirs['minutes']:.2f} of the time" if reached else "not reached"
-            yield [f"`adapt`, {source} to {target}", f"{shown(ours)}, {steps} steps", shown(theirs), share]
+            yield [
+                f"`adapt`, {' to '.join(pair)}, {split} cases",
+                f"{shown(ours)}, {steps} steps",
+                shown(theirs),
+                share,
+            ]
 
     def environment(self, folder: str) -> dict[str, str]:
         names = ("raw", "preprocessed", "results")
