@@ -18,7 +18,7 @@ def value_counts(label: np.ndarray) -> dict[int, int]:
 
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    """The box around a mask that is not empty."""
+    """The box around a mask or label that is not empty."""
     # Many times faster than `find_objects`, which visits voxels one by one. Each axis leaves less for the next.
     box = [slice(None)] * mask.ndim
     for axis in memory_order(mask):
@@ -33,10 +33,13 @@ def memory_order(voxels: np.ndarray) -> list[int]:
 
 
 def largest_component(mask: np.ndarray) -> np.ndarray:
-    """The largest piece of a 3D mask. Voxels that share a corner are connected."""
+    """The largest piece of a 3D mask, or the first of equals. Voxels that share a corner are connected."""
     result = np.zeros_like(mask)
     if mask.any():
-        box = bounding_box(mask)
-        pieces = ndimage.label(mask[box], np.ones((3, 3, 3)))[0]
-        result[box] = pieces == np.bincount(pieces[mask[box]]).argmax()
+        box, axes = bounding_box(mask), memory_order(mask)
+        stored = mask[box].transpose(axes)
+        numbered = ndimage.label(stored, np.ones((3, 3, 3)))[0]
+        sizes, pieces = np.bincount(numbered[stored]), numbered.transpose(np.argsort(axes))
+        largest = np.flatnonzero(sizes == sizes.max())
+        result[box] = pieces == (largest[0] if len(largest) == 1 else pieces[np.isin(pieces, largest)][0])
     return result

@@ -93,7 +93,7 @@ def score_case(mask: Scan, item: ScoringItem) -> list[Row]:
         if (either := pred | present).any():
             box = bounding_box(either)
             pred, present = np.ascontiguousarray(pred[box]), np.ascontiguousarray(present[box])
-        largest = largest_component(pred)
+        largest = largest_component(pred.transpose(np.argsort(axes))).transpose(axes)  # ties go by the index
         scores = {ALL: score_structure(pred, present, spacing)}
         scores[LARGEST] = scores[ALL] if np.array_equal(largest, pred) else score_structure(largest, present, spacing)
         about = {"data": item["data"], "case": item["case"], "labels_trained_on": item["labels_trained_on"]}

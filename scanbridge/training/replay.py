@@ -32,6 +32,7 @@ class Replay:
 
     def __call__(self, slabs: Tensor, route: int) -> Tensor:
         if (key := (route, *slabs.shape)) not in self.graphs:
+            self.graphs.clear()  # each holds a step's memory, and a batch that has grown stays so
             self.graphs[key] = self._record(slabs, route)
         return self.graphs[key](slabs, *self.weights.values())
 

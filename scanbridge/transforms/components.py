@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import nibabel as nib
-import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
@@ -21,13 +20,12 @@ class KeepLargestPieced(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         pred = data["pred"]
         mask = pred.as_tensor()[0].numpy().copy(order="K")
-        # A view in one fixed orientation, so that a tie between components never depends on the file's axis order.
-        # Its slices come first, as in nearly every file.
         drawn = mask[bounding_box(mask)] if self.channels and mask.max() else mask
-        upright = nib.orientations.apply_orientation(drawn, nib.io_orientation(pred.affine.numpy())).T
+        # A view in one fixed orientation, so that a tie between components never depends on the file's axis order.
+        upright = nib.orientations.apply_orientation(drawn, nib.io_orientation(pred.affine.numpy()))
         for channel in self.channels:
             if (found := upright == channel).any():
                 box = bounding_box(found)
-                structure = np.ascontiguousarray(found[box])
+                structure = found[box]
                 upright[box][structure & ~largest_component(structure)] = 0
         return {**data, "pred": MetaTensor(mask[None], meta=pred.meta)}

@@ -19,16 +19,20 @@ WINDOW_RANGE = (-1.0, 3.0)
 
 
 class NormalizeDomaind(Transform):
-    """Scale each channel of `image` by its domain's rule: a fixed window, or a z-score."""
+    """Scale each channel of `image` by its domain's rule: a fixed window, or a z-score.
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    Args:
+        in_place: overwrite the copy that `OrientToPland` made, if it made one. That saves a large scan 400 MB.
+    """
+
+    def __init__(self, plan: Plan, in_place: bool = False) -> None:
+        self.plan, self.in_place = plan, in_place
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         # Contiguous, so that sums run in one order however the file was stored.
         voxels, meta = data["image"].as_tensor().cpu().numpy(), dict(data["image"].meta)
-        # A copy that turning the scan has made is used up, since each costs a large scan a second and 400 MB.
-        scaled = torch.from_numpy(np.ascontiguousarray(voxels) if meta.pop("is_own_copy", False) else voxels.copy())
+        reuses = meta.pop("is_own_copy", False) and self.in_place
+        scaled = torch.from_numpy(voxels.astype(np.promote_types(voxels.dtype, np.float32), "C", copy=not reuses))
         for channel, scaling in zip(scaled.split(1), self.plan.domain(data["domain"]).scalings, strict=True):
             _scale(channel, scaling)
         return {**data, "image": MetaTensor(scaled, meta=meta)}

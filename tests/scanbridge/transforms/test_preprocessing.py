@@ -87,8 +87,10 @@ def test_only_one_piece_structures_lose_their_small_components():
 def test_scaling_leaves_the_loaded_scan_as_it_was(signs):
     plan, voxels = make_plan(window=[0, 1]), 5 * torch.rand(1, 4, 5, 6).permute(0, 3, 2, 1)
     item = {"image": MetaTensor(voxels.clone(), affine=torch.diag(torch.tensor([*signs, 1.0]))), "domain": "a"}
-    for given in (OrientToPland(plan)(item), item):
-        assert NormalizeDomaind(plan)(given)["image"].max() == 3
+    oriented = OrientToPland(plan)(item)
+    copied = NormalizeDomaind(plan)(oriented)["image"]
+    assert copied.max() == 3 < oriented["image"].max()
+    assert torch.equal(NormalizeDomaind(plan, in_place=True)(oriented)["image"], copied)
     assert torch.equal(item["image"].as_tensor(), voxels)
 
 
