@@ -132,7 +132,7 @@ def scoring_seconds(pipeline: Pipeline, bundle: Path, scratch: Path) -> float:
         items = [image_item(cases[0], domain.name)]
         values = {"items": items, "bundle_root": bundle, "output_dir": scratch / str(number), "device": pipeline.device}
         workflow = Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values)
-        workflow["evaluator"]
+        workflow.run()  # the first scan warms up, and so says little about the others
         started = time.monotonic()
         workflow.run()
         seconds += (time.monotonic() - started) * (len(cases) + is_target * len(domain.cases))

@@ -31,7 +31,7 @@ from scanbridge.runs.trials import rehearse, time_stages
 from scanbridge.stored import PLAN, WEIGHTS
 
 # The share of the time left that goes into steps. Validation and the report take more than the rest, but a
-# trial overrates the steps and the scoring, since it runs them cold.
+# trial overrates the steps, which it runs cold, and the scoring, since its masks are speckled.
 STEP_SHARE = 0.97
 FEWEST_STEPS = 100  # that a budget in minutes must buy
 

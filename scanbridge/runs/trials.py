@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -47,6 +48,18 @@ def _blaming_settings(pipeline: Pipeline, stage: Stage) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _unannounced() -> Iterator[None]:
+    """What a throwaway trainer finds and decides would only mislead."""
+    trainers = logging.getLogger("scanbridge.training")
+    level = trainers.level
+    trainers.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        trainers.setLevel(level)
+
+
 def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) -> None:
     """Take one step of every stage, so that a mistake in a late stage's settings does not wait for the early ones."""
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
@@ -60,6 +73,7 @@ def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) 
                 product.mkdir(parents=True)
 
 
+@_unannounced()
 def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> Timing:
     timing = Timing()
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
