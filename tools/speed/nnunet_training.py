@@ -20,7 +20,7 @@ from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
 from nnunetv2.run.run_training import get_trainer_from_args
 
 # nnU-Net plans batches that fill a GPU. An hour of a CPU buys under a hundred of those, and ten times as many of these.
-LONGEST_SIDE, BATCH_PIXELS = 256, 2**18
+LONGEST_SIDE, BATCH_PIXELS = 512, 2**18
 
 
 def convert(data: Path, raw: Path) -> None:
