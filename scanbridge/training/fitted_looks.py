@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from scanbridge.ranks import from_writer
 from scanbridge.routes import routed, weights_along
 from scanbridge.sampling.cache import VolumeCache
 from scanbridge.training.supervised import SupervisedStepTrainer
-from scanbridge.training.teacher import label_free_score
+from scanbridge.training.teacher import judged_scans, label_free_score, patches_in
 from scanbridge.training.trainer import Losses, Notes
 
 LOOKS_AT = (0.15, 0.3, 0.45)  # of the steps
@@ -57,11 +58,28 @@ class FittedLooksTrainer(SupervisedStepTrainer):
         steps = args["max_epochs"]
         self.settles_after = _first_part(steps, settling_share)
         self.looks_at = {1 + int(share * steps) for share in LOOKS_AT}
-        self.patches = min(MOST_JUDGED, JUDGED_SHARE * steps * self.sampler.batch_size)
+        self.patches, self.seconds_a_patch = self._patches_in(steps), 0.0
+
+    def _patches_in(self, steps: int) -> float:
+        return min(MOST_JUDGED, JUDGED_SHARE * steps * self.sampler.batch_size)
+
+    def other_seconds(self, steps: int) -> float:
+        """There are one to three comparisons, so two are allowed for."""
+        sizes = (patches_in(each, self.judge.plan, range(len(each))) for each in (self.sampler.dataset, *self.targets))
+        return 2 * self.seconds_a_patch * sum(min(size, self._patches_in(steps)) for size in sizes)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, float]:
+        """Comparing is no part of a step, whose time a budget multiplies."""
+        if (
+            (number := self.state.iteration) in self.looks_at
+            and number > 1
+            and self.targets
+            and not self.shift.is_large
+        ):
+            self._measure_shift(is_last=number == max(self.looks_at))
+        return super()._iteration(engine, batchdata)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
-        if number in self.looks_at and number > 1 and self.targets and not self.shift.is_large:
-            self._measure_shift(is_last=number == max(self.looks_at))
         is_strong = self.shift.is_large and number <= self.settles_after
         self.sampler.appearance = self.strong_looks if is_strong else self.mild_looks
         losses = super().step(number, random)
@@ -82,8 +100,11 @@ class FittedLooksTrainer(SupervisedStepTrainer):
         )
 
     def _score(self, dataset: VolumeCache) -> float:
+        started, judged = time.perf_counter(), judged_scans(dataset, self.judge.plan, self.patches)
         with eval_mode(self.network):
-            return from_writer(label_free_score(dataset, self.judge, self.network, self.patches))
+            score = label_free_score(dataset, self.judge, self.network, self.patches)
+        self.seconds_a_patch = (time.perf_counter() - started) / patches_in(dataset, self.judge.plan, judged)
+        return from_writer(score)
 
     def stateful(self) -> dict[str, Any]:
         network = routed(self.network)

@@ -53,10 +53,14 @@ def _opinions(
     return image, first, second
 
 
+def judged_scans(dataset: VolumeCache, plan: Plan, patches: float) -> list[int]:
+    return first_scans(dataset, plan, np.random.RandomState(0).permutation(len(dataset)).tolist(), patches)
+
+
 def label_free_score(dataset: VolumeCache, inferer: SlabInferer, network: nn.Module, patches: float) -> float:
     """Of the source's route, on about so many patches' worth of scans."""
-    order, plan = np.random.RandomState(0).permutation(len(dataset)).tolist(), inferer.plan
-    opinions = (_opinions(dataset, index, inferer, network, 0) for index in first_scans(dataset, plan, order, patches))
+    plan = inferer.plan
+    opinions = (_opinions(dataset, index, inferer, network, 0) for index in judged_scans(dataset, plan, patches))
     return domain_score([overlaps_of(first, second, plan.labels) for _, first, second in opinions], plan)
 
 
