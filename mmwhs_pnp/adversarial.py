@@ -16,7 +16,7 @@ from mmwhs_pnp.bank import ViewBank, Views
 from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.networks import place, stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from scanbridge.extras import require_extra
+from scanbridge.common.extras import require_extra
 
 
 def rmsprop_tf(parameters: Iterable[nn.Parameter], **settings: Any) -> Optimizer:

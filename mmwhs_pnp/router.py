@@ -12,7 +12,7 @@ import torch
 from monai.networks import eval_mode
 from torch import Tensor, nn
 
-from scanbridge.errors import UserError, suggestion
+from scanbridge.common.errors import UserError, suggestion
 from scanbridge.planning.catalogue import USUAL_STRIDE
 
 

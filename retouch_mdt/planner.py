@@ -14,11 +14,11 @@ from retouch_mdt.artefacts import artefacts, filled, find_marks
 from retouch_mdt.bscans import scaled_to_unit, vendor_look
 from retouch_mdt.histograms import mean_histogram
 from retouch_mdt.retina import are_oct
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.items import Item
 from scanbridge.data.patients import patients_of
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise

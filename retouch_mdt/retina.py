@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from retouch_mdt.artefacts import artefacts
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.planning.plan import DomainPlan
 
 ROWS, COLUMNS = 96, 48  # of the thumbnail on which shapes are measured

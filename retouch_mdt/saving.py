@@ -13,17 +13,17 @@ from monai.transforms import SaveImaged
 from PIL import Image
 
 from retouch_mdt.transforms import RestoreTranslationsd
-from scanbridge.data.channel_files import IMAGE_FOLDERS
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, file_name
 from scanbridge.data.dataset import Case, Domain, Part, Structure
+from scanbridge.data.discovery.channel_files import IMAGE_FOLDERS
 from scanbridge.data.items import Item, image_item
-from scanbridge.data.label_files import Label, own_names, read_label_files
-from scanbridge.data.label_maps import LabelMap
-from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins, write_label_table
+from scanbridge.data.labels.files import Label, own_names, read_label_files
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.structures import table_of
+from scanbridge.data.labels.table import TABLE, read_kind, read_label_table, read_origins, write_label_table
 from scanbridge.data.layouts import DataArgument, input_domains
-from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, file_name
 from scanbridge.io.formats import content_digest, is_picture
 from scanbridge.io.outputs import in_turn, recorded, require_writable
 from scanbridge.io.scan import Scan

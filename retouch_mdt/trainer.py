@@ -18,7 +18,7 @@ from retouch_mdt.losses import AnatomyLoss, DomainLoss, Grams
 from retouch_mdt.network import MDTNet
 from retouch_mdt.translator import TranslatorTrainer
 from retouch_mdt.vgg import VGGFeatures
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.networks import place
 from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.training.trainer import Losses

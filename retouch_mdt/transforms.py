@@ -19,7 +19,7 @@ from retouch_mdt.bscans import ARTEFACT, body_regions, regions, scaled_to_unit
 from retouch_mdt.histograms import HistogramStep
 from retouch_mdt.retina import are_oct, require_oct
 from retouch_mdt.vendors import Evidence, likely_vendor, weigh
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.hounsfield import require_hounsfield
 from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import recognise, unclear

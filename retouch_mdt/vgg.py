@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import PathLike
 from scanbridge.devices import sent
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import PathLike
-from scanbridge.pretrained import read_weights, weights_file
+from scanbridge.networks.pretrained import read_weights, weights_file
 
 VGG16 = "timm/vgg16.tv_in1k"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -6,7 +6,7 @@ The Python API is imported on first use, because importing MONAI takes seconds.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 if TYPE_CHECKING:
     from scanbridge.api import Model, adapt, evaluate_folds, load, train, train_translator

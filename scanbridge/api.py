@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, read_json
 from scanbridge.data.layouts import DataArgument, as_list
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, read_json
 from scanbridge.folds import score_folds
 from scanbridge.model import Model
 from scanbridge.runs.request import Request

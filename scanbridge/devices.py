@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 CPU_PIXELS, MOST_PIXELS = 2**17, 2**23
 BYTES_A_PIXEL = 8192  # of free memory. PnP-AdaNet's network at the paper's size needs about a quarter of that.

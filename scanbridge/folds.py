@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import read_json
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.layouts import DataArgument
-from scanbridge.data.renaming import Renames
 from scanbridge.data.scoring import domains_to_score, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.errors import UserError
-from scanbridge.files import read_json
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables

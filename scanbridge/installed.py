@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from scanbridge.bundles.assemble import assemble
-from scanbridge.errors import UserError, suggestion
+from scanbridge.common.errors import UserError, suggestion
 
 BUNDLES = Path(str(resources.files("scanbridge.bundles")))
 if (BUNDLES.parent / "setup.py").is_file():  # a checkout, in which a shared config may have been edited

@@ -11,10 +11,10 @@ from typing import Any
 
 from monai.transforms import Compose, SaveImaged
 
+from scanbridge.common.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
+from scanbridge.common.files import PathLike, read_json
+from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.layouts import DataArgument
-from scanbridge.data.renaming import Renames
-from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, suggestion, unwrapped
-from scanbridge.files import PathLike, read_json
 from scanbridge.inference.memory import as_source, like
 from scanbridge.io.reading import Source
 from scanbridge.io.scan import Scan

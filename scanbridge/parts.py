@@ -10,7 +10,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from scanbridge.files import read_json
+from scanbridge.common.files import read_json
 from scanbridge.installed import BUNDLES
 
 _MODULES = {

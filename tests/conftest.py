@@ -6,7 +6,7 @@ import torch
 from helpers import adapt_arguments, run, translator_workflow
 
 from retouch_mdt.vgg import VGGFeatures
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.phantoms.heart_scans import write_heart_dataset
 from scanbridge.phantoms.retina_scans import write_retina_dataset
 

@@ -5,7 +5,7 @@ import sys
 
 from helpers import ROOT, blob_folder
 
-from scanbridge.extras import EXTRAS
+from scanbridge.common.extras import EXTRAS
 
 PACKAGES = {"scanbridge", "mmwhs_pnp", "retouch_mdt"}
 RUN_COMMANDS = """

@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, blob_folder, failure, read, run, run_script, vendor
 from packaging.requirements import Requirement
 
-from scanbridge.extras import EXTRAS
+from scanbridge.common.extras import EXTRAS
 
 MODULES = sorted({module for modules in EXTRAS.values() for module in modules})
 

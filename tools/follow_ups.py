@@ -14,9 +14,9 @@ from pathlib import Path
 from suite import PAIRS, Suite, mean_dice
 
 from scanbridge.cli.main import set_up_logging
+from scanbridge.common.files import atomic_folder, read_json, write_json
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.mask_folder import read_review
-from scanbridge.files import atomic_folder, read_json, write_json
 from scanbridge.metrics.verdict import cases_to_correct
 from scanbridge.model import Model
 from scanbridge.runs.request import Request

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 from ignite.engine import Events
 
+from scanbridge.common.errors import UserError
 from scanbridge.devices import choose_device
-from scanbridge.errors import UserError
 from scanbridge.model import Model
 from scanbridge.phantoms.heart_scans import write_heart_dataset
 from scanbridge.phantoms.retina_scans import write_retina_dataset

@@ -18,7 +18,7 @@ from typing import Any
 
 from speed.processes import Command, run, scanbridge, side_by_side, timed
 
-from scanbridge.files import read_json, write_json
+from scanbridge.common.files import read_json, write_json
 from scanbridge.metrics.tables import AS_SEGMENTED
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge.cli.main import main as scanbridge
-from scanbridge.files import read_json, write_json, write_text
+from scanbridge.common.files import read_json, write_json, write_text
+from scanbridge.common.stored import WEIGHTS
 from scanbridge.installed import BUNDLES
 from scanbridge.metrics.tables import AS_SEGMENTED, format_figure
 from scanbridge.model import Model
 from scanbridge.networks import read_tensors, write_tensors
 from scanbridge.sharing.bundle_writer import CARD, METADATA
-from scanbridge.stored import WEIGHTS
 
 RECIPES = read_json(Path(__file__).with_suffix(".json"))
 

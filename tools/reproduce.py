@@ -12,7 +12,7 @@ from papers.bench import Bench
 
 from scanbridge.cli.main import set_up_logging
 from scanbridge.cli.parser import assignment
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 PAPERS = {"pnp": pnp.reproduce, "mdt": mdt.reproduce}
 

@@ -21,8 +21,8 @@ from speed.inputs import turn_and_cut
 
 from scanbridge.cli.main import set_up_logging
 from scanbridge.cli.parser import assignment
-from scanbridge.errors import UserError
-from scanbridge.files import atomic_folder, read_json, write_json, write_text
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic_folder, read_json, write_json, write_text
 from scanbridge.metrics.tables import AS_SEGMENTED
 from scanbridge.model import Model
 from scanbridge.phantoms.retina_scans import write_retina_dataset

@@ -17,10 +17,10 @@ import numpy as np
 from scipy.stats import spearmanr
 from suite import PAIRS, Suite
 
-from scanbridge.data.labelling import labelling_of
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import read_json, write_json
+from scanbridge.data.labels.labelling import labelling_of
 from scanbridge.data.layouts import find_domains
-from scanbridge.errors import UserError
-from scanbridge.files import read_json, write_json
 from scanbridge.metrics.verdict import verdict_of
 from scanbridge.model import Model
 

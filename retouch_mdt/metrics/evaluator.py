@@ -19,10 +19,10 @@ from retouch_mdt.metrics.samples import Sample, divide, samples_of
 from retouch_mdt.metrics.scoring import ImageSet, Judge, score_against
 from retouch_mdt.planner import spread_over
 from retouch_mdt.transforms import stored_values
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import PathLike
 from scanbridge.data.dataset import Domain
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import PathLike
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.translation_tables import translation_paths, write_translation_tables
 from scanbridge.phantoms import is_phantom

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retouch_mdt.vgg import VGGFeatures
-from scanbridge.errors import UserError
-from scanbridge.extras import require_extra
-from scanbridge.files import PathLike
-from scanbridge.pretrained import read_weights, weights_file
+from scanbridge.common.errors import UserError
+from scanbridge.common.extras import require_extra
+from scanbridge.common.files import PathLike
+from scanbridge.networks.pretrained import read_weights, weights_file
 
 INCEPTION = "timm/inception_v3.tv_in1k"
 STANDARD_CLASSES = 1008  # the original FID network has these, where torchvision's has 1000

@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from retouch_mdt.translator import Translator, TranslatorTrainer
 from retouch_mdt.vgg import VGGFeatures, VGGLayers, layer_names
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.training.trainer import Losses
 
 STYLE_LAYERS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1")

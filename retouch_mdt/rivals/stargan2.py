@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from retouch_mdt.translator import Translator, TranslatorTrainer, pixel_distance
+from scanbridge.common.ranks import from_writer
 from scanbridge.networks import place
-from scanbridge.ranks import from_writer
 from scanbridge.training.averaging import update_average
 from scanbridge.training.trainer import Losses
 

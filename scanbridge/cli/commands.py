@@ -13,11 +13,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scanbridge.errors import UserError
-from scanbridge.files import read_json
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import read_json
+from scanbridge.common.stored import RUN_RECORD
 from scanbridge.runs.methods import method_of
 from scanbridge.runs.request import Request
-from scanbridge.stored import RUN_RECORD
 
 if TYPE_CHECKING:
     from scanbridge.model import Model
@@ -26,12 +26,12 @@ REQUEST_OPTIONS = {field.name for field in fields(Request)}
 
 
 def check(options: Namespace) -> None:
-    from scanbridge.data.check import check_folders
+    from scanbridge.data.checking.check import check_folders
+    from scanbridge.data.checking.summary import summarise_domain
+    from scanbridge.data.discovery.list_writer import write_list
+    from scanbridge.data.labels.renaming import with_renames
+    from scanbridge.data.labels.structures import require_known_renames
     from scanbridge.data.layouts import find_domains
-    from scanbridge.data.list_writer import write_list
-    from scanbridge.data.renaming import with_renames
-    from scanbridge.data.structures import require_known_renames
-    from scanbridge.data.summary import summarise_domain
 
     domains = with_renames(find_domains(options.data), options.rename)
     require_known_renames(domains)

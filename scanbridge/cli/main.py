@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from scanbridge.cli.commands import COMMANDS
 from scanbridge.cli.parser import build_parser
-from scanbridge.errors import fitting_in_memory, user_error_behind
+from scanbridge.common.errors import fitting_in_memory, user_error_behind
 
 
 class _Console(logging.Handler):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from scanbridge.data.label_files import Label
+from scanbridge.data.labels.files import Label
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan

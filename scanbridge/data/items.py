@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from scanbridge.data.dataset import Case
-from scanbridge.data.label_files import Label
-from scanbridge.data.labelling import Labelling
+from scanbridge.data.labels.files import Label
+from scanbridge.data.labels.labelling import Labelling
 
 
 class Item(TypedDict):

@@ -10,21 +10,21 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from scanbridge.data.case_lists import is_list, listed_domains
-from scanbridge.data.case_names import cases_of, common_folder, names_of_files
-from scanbridge.data.channel_files import LOOSE_FILES, with_channels
-from scanbridge.data.contents import holds_mask
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike
 from scanbridge.data.dataset import Case, Domain, Part, Structure
-from scanbridge.data.found_labels import with_found_labels
-from scanbridge.data.inventory import Inventory, sort_files, take_inventory
-from scanbridge.data.label_table import TABLE, read_kind, read_label_table, read_origins
-from scanbridge.data.left_out import name_left_out, some_paths, warn_of_left_out
-from scanbridge.data.path_words import SEQUENCE, says_mask
+from scanbridge.data.discovery.case_lists import is_list, listed_domains
+from scanbridge.data.discovery.case_names import cases_of, common_folder, names_of_files
+from scanbridge.data.discovery.channel_files import LOOSE_FILES, with_channels
+from scanbridge.data.discovery.contents import holds_mask
+from scanbridge.data.discovery.found_labels import with_found_labels
+from scanbridge.data.discovery.inventory import Inventory, sort_files, take_inventory
+from scanbridge.data.discovery.left_out import name_left_out, some_paths, warn_of_left_out
+from scanbridge.data.discovery.path_words import SEQUENCE, says_mask
+from scanbridge.data.labels.table import TABLE, read_kind, read_label_table, read_origins
 from scanbridge.data.patients import with_patients
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike
-from scanbridge.io.dicom_labels import is_dicom_label
-from scanbridge.io.dicom_series import is_one_series, loose_series, one_file_a_series
+from scanbridge.io.dicom.labels import is_dicom_label
+from scanbridge.io.dicom.series import is_one_series, loose_series, one_file_a_series
 from scanbridge.io.formats import SUFFIXES, dicom_files, scans_in, stem_of, suffix_of, visible_entries
 
 DataArgument = PathLike | Sequence[PathLike] | None

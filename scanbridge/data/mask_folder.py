@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic_files, check_format, digest, read_json, write_csv, write_json
 from scanbridge.data.dataset import Structure
-from scanbridge.data.label_table import TABLE, read_label_table, write_label_table
-from scanbridge.errors import UserError
-from scanbridge.files import atomic_files, check_format, digest, read_json, write_csv, write_json
+from scanbridge.data.labels.table import TABLE, read_label_table, write_label_table
 from scanbridge.io.formats import content_digest, stem_of, suffix_of, visible_entries
 from scanbridge.io.mask_formats import MASK_FORMATS, cases_in_formats, format_paths, require_format, write_format
 from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writable

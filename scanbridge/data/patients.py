@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import digest
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.errors import UserError
-from scanbridge.files import digest
-from scanbridge.io.dicom import patient_id
+from scanbridge.io.dicom.volume import patient_id
 from scanbridge.io.formats import is_dicom
 
 BY_ID = "DICOM "  # begins a patient that DICOM's id gave, rather than a case's name

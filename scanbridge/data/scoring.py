@@ -5,16 +5,16 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 
+from scanbridge.common.errors import UserError, suggestion
 from scanbridge.data.dataset import Case, Domain, Structure
-from scanbridge.data.found_labels import require_no_doubt
+from scanbridge.data.discovery.found_labels import require_no_doubt
 from scanbridge.data.items import ScoringItem, labelled_item
-from scanbridge.data.labelling import labelling_of
+from scanbridge.data.labels.labelling import labelling_of
+from scanbridge.data.labels.renaming import Renames, with_renames
+from scanbridge.data.labels.structures import require_known_renames
 from scanbridge.data.layouts import DataArgument, find_domains
-from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import with_named_test_part
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.data.structures import require_known_renames
-from scanbridge.errors import UserError, suggestion
 
 SPLIT_NAMES = ("test", "train", "validation", "all")
 

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import digest
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.patients import is_proven, patients_of
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import digest
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1

@@ -9,13 +9,13 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from scanbridge.data.check import voxel_digest
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import check_format, read_json, write_json
+from scanbridge.data.checking.check import voxel_digest
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.label_files import label_digest
+from scanbridge.data.labels.files import label_digest
 from scanbridge.data.patients import dicom_patient, is_proven, leading_text, patients_by_name
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
-from scanbridge.files import check_format, read_json, write_json
 from scanbridge.io.formats import content_digest
 
 FORMAT_VERSION = 2  # version 1 had no `voxels` and no `patient`

@@ -8,10 +8,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.found_labels import require_no_doubt
+from scanbridge.data.discovery.found_labels import require_no_doubt
+from scanbridge.data.labels.renaming import Renames, with_renames
+from scanbridge.data.labels.structures import require_known_renames
 from scanbridge.data.layouts import DataArgument, as_list, find_domains, require_distinct_names
-from scanbridge.data.renaming import Renames, with_renames
 from scanbridge.data.splits import (
     TRANSLATOR_VALIDATION_SHARE,
     held_out,
@@ -23,8 +25,6 @@ from scanbridge.data.splits import (
     with_shared_patients_held_out,
     with_test_part,
 )
-from scanbridge.data.structures import require_known_renames
-from scanbridge.errors import UserError
 
 
 class Study:

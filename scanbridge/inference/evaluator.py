@@ -11,7 +11,7 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 
-from scanbridge.errors import FOR_A_SCAN, UserError, fitting_in_memory, user_error_behind
+from scanbridge.common.errors import FOR_A_SCAN, UserError, fitting_in_memory, user_error_behind
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ignite.engine import Engine, Events
 
+from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item, images_of
 from scanbridge.data.mask_folder import MaskFolder
-from scanbridge.files import PathLike
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item, ScoringItem, image_item
+from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.layouts import DataArgument, find_inputs
-from scanbridge.data.renaming import Renames
 from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
 
 

@@ -12,12 +12,12 @@ import SimpleITK as sitk
 import torch
 from monai.data import MetaTensor
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.formats import NIFTI, is_picture, suffix_of
-from scanbridge.io.nifti import from_nifti, nifti_header, nifti_like
-from scanbridge.io.pictures import from_pixels
+from scanbridge.io.pictures.files import from_pixels
 from scanbridge.io.reading import Source
 from scanbridge.io.scan import COLOURS, IN_MEMORY, Scan, channels_first, checked, from_itk, modality_code
+from scanbridge.io.volumes.nifti import from_nifti, nifti_header, nifti_like
 
 MOST_CHANNELS = 16  # A tensor's first axis is one of space if it is longer.
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
+from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item
 from scanbridge.data.mask_folder import MaskFolder
-from scanbridge.files import PathLike
 from scanbridge.io.formats import is_picture
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from scanbridge.errors import UserError, warn_once
+from scanbridge.common.errors import UserError, warn_once
 from scanbridge.io.scan import COLOURS, GREY, Scan
 
 LUMA = (0.299, 0.587, 0.114)  # Pillow's weights of red, green and blue

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from scanbridge.errors import UserError
-from scanbridge.io.dicom import read_dicom
+from scanbridge.common.errors import UserError
+from scanbridge.io.dicom.volume import read_dicom
 from scanbridge.io.formats import ITK_VOLUMES, NIFTI, SEGMENTS, SUFFIXES, TIFF, is_dicom, is_picture, suffix_of
-from scanbridge.io.itk_files import read_itk_scan, write_itk
-from scanbridge.io.nifti import read_nifti, write_nifti
-from scanbridge.io.pictures import read_picture, write_picture
+from scanbridge.io.pictures.files import read_picture, write_picture
+from scanbridge.io.pictures.tiff_stacks import read_tiff, write_tiff
 from scanbridge.io.scan import Content, Scan
-from scanbridge.io.segments import read_segments
-from scanbridge.io.tiff_stacks import read_tiff, write_tiff
+from scanbridge.io.volumes.itk_files import read_itk_scan, write_itk
+from scanbridge.io.volumes.nifti import read_nifti, write_nifti
+from scanbridge.io.volumes.segments import read_segments
 
 
 class Format(NamedTuple):

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
+from scanbridge.common.wording import plain
 from scanbridge.io.scan import Scan
-from scanbridge.wording import plain
 
 AIR = -1000  # HU, by definition
 FLOOR = -1024  # HU. Most scanners store nothing lower.

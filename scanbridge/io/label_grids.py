@@ -10,11 +10,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
+from scanbridge.io.dicom.stacks import is_sheared, straightened
 from scanbridge.io.formats import SEGMENTS, suffix_of
 from scanbridge.io.scan import Scan
-from scanbridge.io.segments import uncropped
-from scanbridge.io.stacks import is_sheared, straightened
+from scanbridge.io.volumes.segments import uncropped
 
 MOST_DRIFT = 0.5  # voxels
 

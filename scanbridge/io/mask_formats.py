@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from scanbridge.errors import UserError, suggestion
-from scanbridge.extras import require_extra
-from scanbridge.files import file_name
-from scanbridge.io.dicom_results import source_of, write_rtstruct, write_seg
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.extras import require_extra
+from scanbridge.common.files import file_name
+from scanbridge.io.dicom.results import source_of, write_rtstruct, write_seg
 from scanbridge.io.formats import is_picture, stem_of, suffix_of, visible_entries
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from scanbridge.errors import UserError
-from scanbridge.files import atomic
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic
 from scanbridge.io.formats import DETACHED, content_digest, suffix_of
-from scanbridge.io.itk_files import voxel_file
+from scanbridge.io.volumes.itk_files import voxel_file
 
 # One hash a line, appended before its file appears. A later format would take another name.
 LEDGER = ".scanbridge-outputs-v1"

@@ -11,19 +11,19 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from scanbridge.errors import UserError, reading
+from scanbridge.common.errors import UserError, reading
+from scanbridge.common.wording import times
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice, in_words, names_of
-from scanbridge.io.dicom_labels import dicom_label_at
-from scanbridge.io.drawn_labels import drawn_values, read_drawn_label
+from scanbridge.io.dicom.drawn_labels import drawn_values, read_drawn_label
+from scanbridge.io.dicom.labels import dicom_label_at
 from scanbridge.io.format_table import format_of
 from scanbridge.io.formats import NIFTI, is_dicom, is_tiff_volume, suffix_of
 from scanbridge.io.hounsfield import in_hounsfield_units
 from scanbridge.io.label_grids import on_grid_of
-from scanbridge.io.nifti import nifti_header, placements
+from scanbridge.io.pictures.slice_masks import pictures_in, stacked
 from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, checked
-from scanbridge.io.slice_masks import pictures_in, stacked
 from scanbridge.io.values import unwrapped, without_missing
-from scanbridge.wording import times
+from scanbridge.io.volumes.nifti import nifti_header, placements
 
 Source = Path | Scan
 

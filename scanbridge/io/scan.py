@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 IN_MEMORY = Path("the image")  # what errors call a scan that has no file
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

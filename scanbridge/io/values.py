@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 ABSURD = 1e15  # No scanner measures this. Programs mark missing values with 1e20, 1e30 or the largest float.
 # The ends of the usual types, and a traditional mark. They count as missing only when far from all other values.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from scanbridge.files import atomic
+from scanbridge.common.files import atomic
 from scanbridge.io.format_table import format_of
 from scanbridge.io.formats import JPEG, is_dicom, suffix_of
 from scanbridge.io.scan import Scan

@@ -10,7 +10,7 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.random import Random
 
 from scanbridge import __version__
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.label.serving import ServedModel
 from scanbridge.label.store import AppFolder
 from scanbridge.label.tasks import Adapt, FineTune, Infer, LeastConfident

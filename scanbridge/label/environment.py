@@ -17,8 +17,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from scanbridge.errors import UserError
-from scanbridge.files import digest
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import digest
 
 # What its server imports, without the gigabytes that only its sample apps need.
 NEEDED = (

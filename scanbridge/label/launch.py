@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.formats import SUFFIXES, scans_in
 from scanbridge.label.environment import python_with_monai_label
 from scanbridge.label.store import AppFolder

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from monailabel.app import app
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 THIS_MACHINE = ("127.0.0.1", "localhost")
 

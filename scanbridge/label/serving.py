@@ -7,14 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from scanbridge.common.errors import UserError, fitting_in_memory
+from scanbridge.common.files import scratch_folder, write_csv
+from scanbridge.common.stored import WEIGHTS
 from scanbridge.data.dataset import Case, Structure, structure_key
 from scanbridge.data.items import Item, labelled_item
-from scanbridge.data.label_table import read_label_table
-from scanbridge.data.labelling import Labelling
-from scanbridge.errors import UserError, fitting_in_memory
-from scanbridge.files import scratch_folder, write_csv
+from scanbridge.data.labels.labelling import Labelling
+from scanbridge.data.labels.table import read_label_table
 from scanbridge.io.formats import content_digest
-from scanbridge.io.segments import segment_names
+from scanbridge.io.volumes.segments import segment_names
 from scanbridge.label.store import AppFolder
 from scanbridge.model import Model
 from scanbridge.planning.plan import Plan
@@ -22,7 +23,6 @@ from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.corrections import recognised_domain
-from scanbridge.stored import WEIGHTS
 
 FINE_TUNING = ("scanbridge_segmenter", ["train", "fine_tune"])
 

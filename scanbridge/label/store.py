@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from scanbridge.errors import UserError
-from scanbridge.files import atomic_folder, write_text
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic_folder, write_text
 from scanbridge.model import Model
 from scanbridge.networks import load_model, weights_digest
 from scanbridge.planning.plan import Plan

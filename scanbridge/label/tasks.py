@@ -12,16 +12,16 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
+from scanbridge.common.stored import WEIGHTS
 from scanbridge.io.formats import NIFTI, SEGMENTS, content_digest, suffix_of
 from scanbridge.io.scan import Scan
-from scanbridge.io.segments import segment_fields
+from scanbridge.io.volumes.segments import segment_fields
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.label.serving import FINE_TUNING, ServedModel
 from scanbridge.model import Model
 from scanbridge.planning.plan import AUTO
 from scanbridge.runs.workflow import Workflow
-from scanbridge.stored import WEIGHTS
 
 RESULT_FORMATS = (*NIFTI, ".nrrd", SEGMENTS, ".mha")
 FINAL = "final"  # the datastore's tag for a submitted label

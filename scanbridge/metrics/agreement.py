@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from scanbridge.masks import largest_component
+from scanbridge.common.masks import largest_component
 from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import LabelPlan, Plan
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from scanbridge.masks import bounding_box, largest_component
+from scanbridge.common.masks import bounding_box, largest_component
 from scanbridge.planning.plan import LabelPlan
 
 Coverage = Literal["whole", "cut", "outside"]

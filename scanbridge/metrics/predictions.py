@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import structure_key
-from scanbridge.data.label_maps import LabelMap, drawn_in
-from scanbridge.data.label_table import read_label_table
+from scanbridge.data.labels.maps import LabelMap, drawn_in
+from scanbridge.data.labels.renaming import Renames
+from scanbridge.data.labels.structures import choose_among, choose_structures, table_of
+from scanbridge.data.labels.table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name
-from scanbridge.data.renaming import Renames
 from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
-from scanbridge.data.structures import choose_among, choose_structures, table_of
-from scanbridge.errors import UserError
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
 from scanbridge.io.reading import read_mask

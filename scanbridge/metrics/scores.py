@@ -13,9 +13,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from scanbridge.common.masks import bounding_box, largest_component, memory_order
 from scanbridge.data.items import ScoringItem
 from scanbridge.io.scan import Scan
-from scanbridge.masks import bounding_box, largest_component, memory_order
 
 Row = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scanbridge.files import write_csv, write_json
+from scanbridge.common.files import write_csv, write_json
 from scanbridge.io.outputs import recorded
 from scanbridge.metrics.scores import ALL, LARGEST, MEASURES, Row
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from scanbridge.files import write_csv, write_json
+from scanbridge.common.files import write_csv, write_json
 from scanbridge.io.outputs import recorded
 
 FORMAT_VERSION = 1

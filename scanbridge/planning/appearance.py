@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.hounsfield import (
     AIR,
     REMEDY,

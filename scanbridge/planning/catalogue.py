@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import read_json
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import read_json
 from scanbridge.installed import BUNDLES
 from scanbridge.planning.plan import NetworkPlan, Plan
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Domain
-from scanbridge.errors import UserError
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice, in_words, names_of, numbered
 from scanbridge.io.formats import is_picture
 from scanbridge.io.scan import COLOURS, GREY

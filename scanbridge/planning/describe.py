@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from scanbridge.common.wording import by_channel, times
 from scanbridge.planning.plan import DomainPlan, Plan, Scaling
-from scanbridge.wording import by_channel, times
 
 
 def _scaling(scaling: Scaling) -> str:

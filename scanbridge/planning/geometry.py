@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.planning.plan import AXCODES, Geometry, Plane
 from scanbridge.planning.survey import ScanSurvey
 

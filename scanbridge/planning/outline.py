@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scanbridge.masks import bounding_box
+from scanbridge.common.masks import bounding_box
 
 SMALLEST_PIECE = 20  # voxels. Less is a slip of the pen.
 

@@ -12,12 +12,12 @@ import nibabel as nib
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import PathLike, check_format, read_json, write_json
+from scanbridge.common.stored import PLAN
 from scanbridge.data.dataset import Structure
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import PathLike, check_format, read_json, write_json
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.planning.upgrade import upgraded
-from scanbridge.stored import PLAN
 
 FORMAT_VERSION = 3  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"

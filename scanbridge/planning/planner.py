@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, read_json
+from scanbridge.common.stored import PLAN
 from scanbridge.data.dataset import Domain, Structure
-from scanbridge.data.labelling import labelling_of, labelling_to_train
-from scanbridge.data.structures import choose_structures
+from scanbridge.data.labels.labelling import labelling_of, labelling_to_train
+from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, read_json
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.planning.angle import has_fixed_angle
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
@@ -35,7 +36,6 @@ from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, Scaling
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, sharpened, survival
 from scanbridge.planning.upgrade import upgraded
-from scanbridge.stored import PLAN
 
 NEARLY_ALL = 0.9  # of the cases
 VANISHED = 0.3  # Dice on the grid

@@ -9,12 +9,12 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from scanbridge.common.masks import bounding_box, value_counts
 from scanbridge.data.dataset import Case
-from scanbridge.data.labelling import Labelling
+from scanbridge.data.labels.labelling import Labelling
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.masks import bounding_box, value_counts
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import bscan_axes

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from scanbridge.files import write_text
+from scanbridge.common.files import write_text
 from scanbridge.io.outputs import recorded
 from scanbridge.metrics import translation_tables
 from scanbridge.report.pictures import picture_url
-from scanbridge.templating import render
+from scanbridge.report.templating import render
 
 PANEL = (560, 420)  # large enough to show speckle when opened on its own
 LARGEST_DIFFERENCE = 0.3

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 
 
 def share_steps(total: int, defaults: Mapping[str, int], fixed: Mapping[str, int]) -> dict[str, int]:

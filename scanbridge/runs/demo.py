@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from scanbridge.errors import UserError
-from scanbridge.files import atomic_folder
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic_folder
 from scanbridge.phantoms import is_phantom
 from scanbridge.phantoms.heart_scans import write_heart_dataset
 from scanbridge.phantoms.retina_scans import write_retina_dataset

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge import __version__
-from scanbridge.errors import UserError
-from scanbridge.files import check_format, locked, read_json, write_json
-from scanbridge.stored import RUN_RECORD
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import check_format, locked, read_json, write_json
+from scanbridge.common.stored import RUN_RECORD
 
 FORMAT_VERSION = 2  # version 1 had no `configs`
 

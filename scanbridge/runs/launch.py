@@ -10,16 +10,16 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from scanbridge.data.check import check_study
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import PathLike
+from scanbridge.common.settings import Settings, settings_of
+from scanbridge.common.stored import PLAN, WEIGHTS
+from scanbridge.data.checking.check import check_study
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import PathLike
 from scanbridge.installed import BUNDLES
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import is_untrained
 from scanbridge.runs.call_stack import config_folder, launch_arguments, running_config
-from scanbridge.settings import Settings, settings_of
-from scanbridge.stored import PLAN, WEIGHTS
 
 # What MONAI itself takes beside a config's ids.
 MONAIS_OWN = {*inspect.signature(ConfigWorkflow).parameters, "workflow", "save_execute_config", "tracking_uri"}

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from scanbridge.errors import UserError, suggestion
-from scanbridge.files import read_json
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.files import read_json
 from scanbridge.installed import BUNDLES, installed_bundle
 
 PRESETS = ("cpu", "gpu", "paper")

@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scanbridge.data.check import check_study
+from scanbridge.common.errors import UserError, suggestion
+from scanbridge.data.checking.check import check_study
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import Study
 from scanbridge.devices import choose_device
-from scanbridge.errors import UserError, suggestion
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import Method, Stage, method_of

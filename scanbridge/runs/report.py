@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from scanbridge import __version__
+from scanbridge.common.files import read_json, write_text
 from scanbridge.data.dataset import Case, Domain, Structure
-from scanbridge.data.label_files import Label
-from scanbridge.data.label_maps import LabelMap
-from scanbridge.data.label_table import read_label_table
+from scanbridge.data.labels.files import Label
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.structures import table_of
+from scanbridge.data.labels.table import read_label_table
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.patients import describe_patients
-from scanbridge.data.structures import table_of
-from scanbridge.files import read_json, write_text
 from scanbridge.io.formats import is_picture
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path
@@ -29,11 +29,11 @@ from scanbridge.report.colours import structure_colours
 from scanbridge.report.comparison import LABELS, case_panels
 from scanbridge.report.curves import curves_url
 from scanbridge.report.previews import flags_of
+from scanbridge.report.templating import render
 from scanbridge.report.translation import translation_panels
 from scanbridge.report.views import views_of
 from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.scoring import case_dice, mask_folder, mean_dice, worst_cases
-from scanbridge.templating import render
 
 MODELS = ("before", "after")
 

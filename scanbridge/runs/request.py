@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import read_json, write_json
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.items import Item, image_item
 from scanbridge.data.mask_folder import read_review
 from scanbridge.data.scoring import scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.errors import UserError
-from scanbridge.files import read_json, write_json
 from scanbridge.metrics.tables import as_segmented
 from scanbridge.metrics.verdict import verdict_of
 from scanbridge.planning.appearance import likest

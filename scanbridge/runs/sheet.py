@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.items import Item, image_item
-from scanbridge.data.renaming import Renames
+from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.planning.channels import Wanted

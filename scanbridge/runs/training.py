@@ -14,11 +14,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from scanbridge.common.errors import FOR_TRAINING, UserError, fitting_in_memory
+from scanbridge.common.extras import require_extra
+from scanbridge.common.files import atomic_files, atomic_folder, digest, read_json
+from scanbridge.common.stored import PLAN, WEIGHTS
 from scanbridge.data.patients import describe_patients
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.errors import FOR_TRAINING, UserError, fitting_in_memory
-from scanbridge.extras import require_extra
-from scanbridge.files import atomic_files, atomic_folder, digest, read_json
 from scanbridge.io.formats import content_digest
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
@@ -28,7 +29,6 @@ from scanbridge.runs.report import about_run, write_report
 from scanbridge.runs.request import Request
 from scanbridge.runs.scoring import score_run, score_translator
 from scanbridge.runs.trials import rehearse, time_stages
-from scanbridge.stored import PLAN, WEIGHTS
 
 # The share of the time left that goes into steps. Validation and the report take more than the rest, but a
 # trial overrates the steps, which it runs cold, and the scoring, since its masks are speckled.

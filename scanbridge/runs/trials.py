@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from scanbridge.errors import UserError, user_error_behind
-from scanbridge.files import PARTIAL
+from scanbridge.common.errors import UserError, user_error_behind
+from scanbridge.common.files import PARTIAL
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.methods import Stage
 from scanbridge.runs.pipeline import Pipeline

@@ -8,8 +8,8 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from scanbridge.errors import unwrapped
-from scanbridge.files import digest
+from scanbridge.common.errors import unwrapped
+from scanbridge.common.files import digest
 from scanbridge.installed import installed_bundle
 from scanbridge.runs.launch import check_kind, is_code
 

@@ -15,14 +15,14 @@ from monai.data import Dataset, MetaTensor
 from monai.transforms import Compose, Transform
 
 from scanbridge import __version__
+from scanbridge.common.errors import FOR_A_SCAN, fitting_in_memory
+from scanbridge.common.files import PathLike, atomic, digest
+from scanbridge.common.masks import bounding_box, value_counts
+from scanbridge.common.ranks import from_writer, is_writer
 from scanbridge.data.items import Item, images_of
-from scanbridge.data.label_files import label_digest
-from scanbridge.errors import FOR_A_SCAN, fitting_in_memory
-from scanbridge.files import PathLike, atomic, digest
+from scanbridge.data.labels.files import label_digest
 from scanbridge.io.formats import content_digest
-from scanbridge.masks import bounding_box, value_counts
 from scanbridge.planning.plan import Plan
-from scanbridge.ranks import from_writer, is_writer
 
 POINTS_PER_STRUCTURE = 500
 

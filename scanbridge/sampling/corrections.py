@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.items import Item, labelled_item
-from scanbridge.data.labelling import labelling_to_train
+from scanbridge.data.labels.labelling import labelling_to_train
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.io.hounsfield import UnitsError
 from scanbridge.planning.appearance import recognise
 from scanbridge.planning.plan import Plan

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item, image_item, labelled_item
-from scanbridge.data.labelling import labelling_to_train
+from scanbridge.data.labels.labelling import labelling_to_train
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import VolumeCache
 

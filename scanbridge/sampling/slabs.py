@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from monai.transforms import Randomizable
 
+from scanbridge.common.errors import UserError
 from scanbridge.devices import to_device
-from scanbridge.errors import UserError
 from scanbridge.planning.field import Box, field_box
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import Volume, VolumeCache

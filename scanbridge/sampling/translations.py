@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
-from scanbridge.files import PathLike
 from scanbridge.io.formats import visible_entries
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.items import source_items

@@ -12,7 +12,7 @@ from monai.networks.nets import UNet
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scanbridge.extras import require_extra
+from scanbridge.common.extras import require_extra
 from scanbridge.segmenters import Routes
 
 

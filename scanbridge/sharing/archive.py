@@ -9,10 +9,10 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from scanbridge.errors import UserError
-from scanbridge.files import atomic
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import atomic
+from scanbridge.common.stored import PLAN, WEIGHTS
 from scanbridge.sharing.bundle_writer import DATA_FILES
-from scanbridge.stored import PLAN, WEIGHTS
 
 MOST_BYTES = 8 * 2**30  # unpacked
 MOST_TEXT_BYTES = 16 * 2**20

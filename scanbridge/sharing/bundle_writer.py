@@ -11,19 +11,19 @@ from typing import Any
 from ignite.engine import Engine, Events
 from torch import nn
 
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, atomic_files, read_json, write_json, write_text
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, atomic_files, read_json, write_json, write_text
+from scanbridge.common.ranks import is_writer
+from scanbridge.common.settings import Settings
+from scanbridge.common.stored import PLAN, WEIGHTS
 from scanbridge.installed import BUNDLES, installed_bundle
 from scanbridge.networks import save_weights
 from scanbridge.planning.catalogue import stride_of, usual_encoder
 from scanbridge.planning.describe import describe
 from scanbridge.planning.plan import Plan
-from scanbridge.ranks import is_writer
-from scanbridge.settings import Settings
+from scanbridge.report.templating import render
 from scanbridge.sharing.references import references_of
 from scanbridge.sharing.training_record import TRAINING, StageRecord, read_stages, stage_record, write_stages
-from scanbridge.stored import PLAN, WEIGHTS
-from scanbridge.templating import render
 
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
 DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE, TRAINING)  # all that we read of a bundle; the rest may be code

@@ -6,16 +6,16 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from scanbridge.errors import UserError
-from scanbridge.extras import require_extra
-from scanbridge.files import PathLike, atomic_files, atomic_folder
+from scanbridge.common.errors import UserError
+from scanbridge.common.extras import require_extra
+from scanbridge.common.files import PathLike, atomic_files, atomic_folder
+from scanbridge.common.stored import WEIGHTS
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import Plan
 from scanbridge.sharing import archive, hub
 from scanbridge.sharing.bundle_writer import CARD, LICENSE, write_bundle
 from scanbridge.sharing.models import is_hub_address
 from scanbridge.sharing.training_record import read_stages
-from scanbridge.stored import WEIGHTS
 
 
 def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = False, trust: bool = False) -> str:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, ModelInfo
 
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, write_text
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, write_text
+from scanbridge.common.stored import PLAN
 from scanbridge.sharing.bundle_writer import CARD, DATA_FILES
-from scanbridge.stored import PLAN
 
 # A `Path` keeps only one of the two slashes.
 ADDRESS = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>.+))?")

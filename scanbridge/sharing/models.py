@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike
+from scanbridge.common.stored import PLAN, RUN_RECORD, WEIGHTS
 from scanbridge.installed import pretrained_bundles
 from scanbridge.planning.plan import Plan
-from scanbridge.stored import PLAN, RUN_RECORD, WEIGHTS
 
 
 def is_hub_address(model: PathLike) -> bool:

@@ -12,8 +12,8 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from scanbridge.errors import UserError
-from scanbridge.files import file_name
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import file_name
 from scanbridge.networks import load_model
 from scanbridge.planning.catalogue import stride_of
 from scanbridge.planning.plan import Plan

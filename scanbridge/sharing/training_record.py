@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from scanbridge import __version__
-from scanbridge.errors import UserError
-from scanbridge.files import check_format, read_json, write_json
-from scanbridge.settings import Settings, numbers_of
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import check_format, read_json, write_json
+from scanbridge.common.settings import Settings, numbers_of
 
 FORMAT_VERSION = 1
 TRAINING = Path("training.json")

@@ -16,13 +16,13 @@ import torch
 from ignite.engine import Events
 
 from scanbridge import __version__
-from scanbridge.errors import UserError
-from scanbridge.files import PathLike, check_format, digest, locked
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import PathLike, check_format, digest, locked
+from scanbridge.common.ranks import from_writer, is_writer, rank_count
+from scanbridge.common.settings import Settings, first_change
 from scanbridge.networks import is_finite, read_tensors, write_tensors
 from scanbridge.planning.plan import Plan
-from scanbridge.ranks import from_writer, is_writer, rank_count
 from scanbridge.sampling.cache import VolumeCache
-from scanbridge.settings import Settings, first_change
 from scanbridge.training.history import History
 from scanbridge.training.trainer import StepTrainer, diverged
 

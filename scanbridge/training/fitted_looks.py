@@ -15,9 +15,9 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from scanbridge.common.ranks import from_writer
 from scanbridge.inference.inferer import SlabInferer
-from scanbridge.ranks import from_writer
-from scanbridge.routes import routed, weights_along
+from scanbridge.networks.routes import routed, weights_along
 from scanbridge.sampling.cache import VolumeCache
 from scanbridge.training.supervised import SupervisedStepTrainer
 from scanbridge.training.teacher import judged_scans, label_free_score, patches_in

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from scanbridge.extras import has_extra
-from scanbridge.files import PathLike, write_json
-from scanbridge.ranks import is_writer
+from scanbridge.common.extras import has_extra
+from scanbridge.common.files import PathLike, write_json
+from scanbridge.common.ranks import is_writer
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from scanbridge.masks import bounding_box, largest_component
+from scanbridge.common.masks import bounding_box, largest_component
 from scanbridge.planning.plan import LabelPlan
 from scanbridge.training.losses import UNSURE
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from scanbridge.ranks import from_writer
-from scanbridge.routes import routed, trained_part, weights_along
+from scanbridge.common.ranks import from_writer
+from scanbridge.networks.routes import routed, trained_part, weights_along
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled
 from scanbridge.training.supervised import SupervisedStepTrainer

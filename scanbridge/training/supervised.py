@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from scanbridge.networks import stacked
-from scanbridge.routes import trained_part
+from scanbridge.networks.routes import trained_part
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
 from scanbridge.training.replay import Replay

@@ -15,9 +15,9 @@ from monai.engines import Trainer
 from torch import nn
 from torch.optim import Optimizer
 
-from scanbridge import ranks
+from scanbridge.common import ranks
+from scanbridge.common.errors import DivergedError, UserError
 from scanbridge.devices import has_bfloat16
-from scanbridge.errors import DivergedError, UserError
 
 Losses = dict[str, torch.Tensor]
 

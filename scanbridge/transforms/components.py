@@ -7,7 +7,7 @@ import nibabel as nib
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.masks import bounding_box, largest_component
+from scanbridge.common.masks import bounding_box, largest_component
 from scanbridge.planning.plan import Plan
 
 

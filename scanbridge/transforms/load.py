@@ -9,7 +9,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.data.label_files import read_label_files
+from scanbridge.data.labels.files import read_label_files
 from scanbridge.io.channels import ONE_CHANNEL
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import IN_MEMORY, Scan

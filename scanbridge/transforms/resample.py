@@ -12,9 +12,9 @@ from monai.transforms import Transform
 from monai.transforms.utils import scale_affine
 from torch.nn import functional as F
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
+from scanbridge.common.wording import times
 from scanbridge.planning.plan import Geometry, Plan
-from scanbridge.wording import times
 
 # Beyond these a header is wrong, and resampling would exhaust memory or leave nothing to see.
 MOST_ZOOM = 12

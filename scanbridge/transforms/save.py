@@ -8,13 +8,13 @@ from typing import Any
 
 from monai.transforms import SaveImaged
 
+from scanbridge.common.files import PathLike
+from scanbridge.common.stored import WEIGHTS
 from scanbridge.data.layouts import case_name
 from scanbridge.data.mask_folder import MaskFolder
-from scanbridge.files import PathLike
 from scanbridge.io.scan import Scan
 from scanbridge.metrics.volumes import volumes_of
 from scanbridge.planning.plan import Plan
-from scanbridge.stored import WEIGHTS
 
 
 class SaveMaskd(SaveImaged):

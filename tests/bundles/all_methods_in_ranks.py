@@ -11,7 +11,7 @@ import torch
 from rank_spy import all_weights
 from torch.distributed import distributed_c10d
 
-from scanbridge import ranks
+from scanbridge.common import ranks
 from scanbridge.runs.workflow import Workflow
 
 # The writer is busy for longer than PyTorch's default allows, as it is when it fills a large cache.

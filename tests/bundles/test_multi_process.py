@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import ROOT, same_weights, weights
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.installed import installed_bundle
 from scanbridge.runs.workflow import Workflow
 

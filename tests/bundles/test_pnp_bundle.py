@@ -8,7 +8,7 @@ from helpers import adapt_arguments, read, readme_script, run, run_script, same_
 from monai.bundle import ConfigParser
 from monai.transforms import SaveImaged
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.installed import installed_bundle
 from scanbridge.runs.workflow import Workflow
 

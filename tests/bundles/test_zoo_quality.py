@@ -6,7 +6,7 @@ from monai.bundle import create_workflow, verify_metadata, verify_net_in_out
 from monai.bundle import run as bundle_run
 
 from scanbridge import __version__
-from scanbridge.errors import user_error_behind
+from scanbridge.common.errors import user_error_behind
 from scanbridge.installed import BUNDLES, installed_bundle, pretrained_bundles
 
 SHIPPED = {str(configs.parent.relative_to(BUNDLES)): configs.parent for configs in sorted(BUNDLES.rglob("configs"))}

@@ -6,8 +6,8 @@ from torch import distributed
 from torch.overrides import TorchFunctionMode
 
 from scanbridge import devices
-from scanbridge.errors import UserError
-from scanbridge.ranks import join_ranks
+from scanbridge.common.errors import UserError
+from scanbridge.common.ranks import join_ranks
 
 
 class Gpu(TorchFunctionMode):

@@ -9,7 +9,7 @@ from helpers import blob_folder, failure, make_plan, run
 
 import scanbridge
 from scanbridge.cli.commands import COMMANDS
-from scanbridge.errors import OutOfMemoryError, fitting_in_memory, reading
+from scanbridge.common.errors import OutOfMemoryError, fitting_in_memory, reading
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.networks import build_network
 from scanbridge.sharing.bundle_writer import write_bundle

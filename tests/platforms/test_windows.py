@@ -10,7 +10,7 @@ import pytest
 from helpers import make_plan
 from monai.bundle import ConfigParser, config_parser
 
-from scanbridge.files import atomic, atomic_folder
+from scanbridge.common.files import atomic, atomic_folder
 from scanbridge.installed import BUNDLES
 from scanbridge.label import launch, serving
 from scanbridge.label.store import AppFolder

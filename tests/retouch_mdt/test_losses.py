@@ -7,7 +7,7 @@ from skimage.exposure import match_histograms
 from retouch_mdt.histograms import HistogramStep, match_histogram, mean_histogram
 from retouch_mdt.losses import AnatomyLoss, ContentLoss, DomainLoss, gram_matrices
 from retouch_mdt.vgg import IMAGENET_MEAN, IMAGENET_STD, VGGFeatures
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.planning.plan import Plan
 
 FEATURES = torch.tensor([[1.0, 2.0], [3.0, 0.0]]).view(1, 2, 1, 2)  # two channels of two pixels

@@ -12,7 +12,7 @@ from retouch_mdt.retina import are_oct, require_oct
 from retouch_mdt.saving import items_to_translate
 from retouch_mdt.transforms import RouteTranslationd, ScaleToUnitd
 from retouch_mdt.vendors import Evidence, likely_vendor
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.installed import pretrained_bundles
 from scanbridge.phantoms.retina_scans import LOOKS, retina_scan
 from scanbridge.planning.appearance import summarise

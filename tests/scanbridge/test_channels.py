@@ -13,10 +13,10 @@ from monai.data import MetaTensor
 from PIL import Image
 
 import scanbridge
+from scanbridge.common.errors import UserError
 from scanbridge.data.items import image_item
 from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.inference.memory import as_source
 from scanbridge.io.channels import ChannelChoice

@@ -4,7 +4,7 @@ import torch
 from helpers import TINY, blob_folder, failure, run, weights
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from scanbridge import pretrained
+from scanbridge.networks import pretrained
 from scanbridge.segmenters.convnext import Encoder
 
 

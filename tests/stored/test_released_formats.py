@@ -11,7 +11,7 @@ from helpers import read, run, same_weights, voxels, weights
 from monai.bundle import run as bundle_run
 from PIL import Image
 
-from scanbridge.errors import UserError, user_error_behind
+from scanbridge.common.errors import UserError, user_error_behind
 from scanbridge.runs.workflow import Workflow
 
 COMMAND = "adapt --source a --target b --plan small.json --set patch=16 train.steps=150 adapt.steps=6"

@@ -9,8 +9,8 @@ from papers.bench import Bench
 from reproduce import main
 from tfrecord.writer import TFRecordWriter
 
+from scanbridge.common.errors import DownloadError
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.errors import DownloadError
 from scanbridge.runs.folder import RunFolder
 from scanbridge.runs.methods import stages_of
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from scanbridge.common.errors import DivergedError, DownloadError, UserError, suggestion
+from scanbridge.common.files import file_name, read_json, write_json
 from scanbridge.data.dataset import Domain
 from scanbridge.data.splits import with_test_part
-from scanbridge.errors import DivergedError, DownloadError, UserError, suggestion
-from scanbridge.files import file_name, read_json, write_json
 from scanbridge.installed import BUNDLES
 from scanbridge.model import Model
 from scanbridge.runs.folder import RunFolder

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from papers.bench import TRANSLATORS, Bench, Cell
+from scanbridge.common.files import read_json
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.label_maps import LabelMap
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.structures import table_of
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.structures import table_of
-from scanbridge.files import read_json
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path

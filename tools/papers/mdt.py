@@ -12,10 +12,10 @@ import numpy as np
 from papers import figures, published
 from papers.bench import TRANSLATORS, Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, save_figure, write_grid, write_table
+from scanbridge.common.errors import UserError
+from scanbridge.common.files import digest
 from scanbridge.data.dataset import Domain
 from scanbridge.data.layouts import find_domains
-from scanbridge.errors import UserError
-from scanbridge.files import digest
 from scanbridge.metrics.tables import AS_SEGMENTED
 
 ABLATIONS = {

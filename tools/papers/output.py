@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from papers.bench import Bench
+from scanbridge.common.files import atomic, write_csv, write_text
 from scanbridge.data.dataset import Domain
-from scanbridge.files import atomic, write_csv, write_text
 from scanbridge.phantoms import is_phantom
-from scanbridge.templating import markdown
+from scanbridge.report.templating import markdown
 
 Row = dict[str, Any]
 

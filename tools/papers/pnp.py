@@ -9,9 +9,9 @@ from mmwhs_pnp.critics import PREDICTIONS
 from papers import figures, published, release
 from papers.bench import TRANSLATORS, Bench, Cell, labelled_hold_out
 from papers.output import Row, about, over_seeds, write_grid, write_table
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Domain
 from scanbridge.data.layouts import find_domains
-from scanbridge.errors import UserError
 from scanbridge.metrics.tables import AS_SEGMENTED
 from scanbridge.runs.methods import stages_of
 from scanbridge.runs.workflow import Workflow

@@ -14,10 +14,10 @@ import nibabel as nib
 import numpy as np
 from tfrecord.reader import tfrecord_loader
 
+from scanbridge.common.errors import UserError, reading
+from scanbridge.common.files import atomic_folder, write_json
 from scanbridge.data.dataset import Structure
-from scanbridge.data.label_table import write_label_table
-from scanbridge.errors import UserError, reading
-from scanbridge.files import atomic_folder, write_json
+from scanbridge.data.labels.table import write_label_table
 from scanbridge.io.reading import read_scan
 
 NAMES = ("myocardium", "left atrium", "left ventricle", "ascending aorta")

@@ -14,7 +14,7 @@ from PIL import Image
 from pydicom.uid import generate_uid
 from skimage.transform import resize
 
-from scanbridge.files import read_json, write_json
+from scanbridge.common.files import read_json, write_json
 
 PARTS = ("imagesTr", "labelsTr")
 LARGE = (512, 512, 363)

@@ -8,7 +8,7 @@ from helpers import blob_folder, failure, reoriented, run, save, voxels
 from monai.bundle import run as bundle_run
 from PIL import Image
 
-from scanbridge.errors import user_error_behind
+from scanbridge.common.errors import user_error_behind
 from scanbridge.installed import installed_bundle
 
 NAMES = ["left", "right"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers import TINY, blob_folder, failure, read, run
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 
 
 @pytest.mark.parametrize("seed", range(5))

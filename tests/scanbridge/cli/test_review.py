@@ -7,8 +7,8 @@ from helpers import failure, read, run, save_dicom, voxels
 from PIL import Image
 from scipy import ndimage
 
-from scanbridge.data.label_maps import LabelMap
-from scanbridge.data.label_table import read_label_table
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.table import read_label_table
 from scanbridge.io.reading import read_image
 
 

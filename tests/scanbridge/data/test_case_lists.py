@@ -3,10 +3,10 @@ import json
 import pytest
 from helpers import blob_folder, failure, run, save, voxels
 
-from scanbridge.data.label_files import StructureFiles
+from scanbridge.common.errors import UserError
+from scanbridge.data.labels.files import StructureFiles
 from scanbridge.data.layouts import find_domains, find_inputs
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 
 HEADER = "image,label,patient,split\n"
 

@@ -5,9 +5,9 @@ import pytest
 from helpers import blob_case, save, save_dicom, voxels
 from PIL import Image
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Structure
 from scanbridge.data.mask_folder import MaskFolder, read_review
-from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image, read_label
 
 IMAGE, LABEL = blob_case(np.random.default_rng(0), (8, 8, 4))

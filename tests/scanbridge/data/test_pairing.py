@@ -11,12 +11,12 @@ import pytest
 from helpers import blob_case, failure, run, save, save_dicom
 from PIL import Image
 
-from scanbridge.data.label_files import files_in, label_digest
-from scanbridge.data.label_maps import LabelMap
+from scanbridge.common.errors import UserError
+from scanbridge.data.labels.files import files_in, label_digest
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.structures import table_of
 from scanbridge.data.layouts import find_domains, find_inputs
-from scanbridge.data.structures import table_of
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.io.formats import content_digest
 from scanbridge.io.outputs import LEDGER

@@ -3,8 +3,8 @@ import pytest
 from helpers import blob_folder, failure, read, run, save_itk, voxels
 
 from scanbridge.data.dataset import structure_key
-from scanbridge.data.labelling import labelling_of
-from scanbridge.data.structures import choose_structures
+from scanbridge.data.labels.labelling import labelling_of
+from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.study import Study
 
 

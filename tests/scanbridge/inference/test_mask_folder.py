@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from helpers import read, run, save, voxels
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Structure
 from scanbridge.data.mask_folder import MaskFolder, read_review
-from scanbridge.errors import UserError
 from scanbridge.io.scan import Scan
 
 LIVER, SPLEEN = [Structure("liver", (1,))], [Structure("spleen", (1,))]

@@ -7,9 +7,9 @@ from helpers import save, save_dicom
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.layouts import find_inputs
-from scanbridge.errors import UserError
-from scanbridge.io.dicom import patient_id
+from scanbridge.io.dicom.volume import patient_id
 from scanbridge.io.reading import read_label, read_scan
 from scanbridge.io.writing import write_like
 

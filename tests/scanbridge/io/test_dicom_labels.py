@@ -13,14 +13,14 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 from scipy.spatial.transform import Rotation
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Structure
-from scanbridge.data.label_maps import LabelMap, values_in
-from scanbridge.errors import UserError
-from scanbridge.io.contours import filled, outlines
-from scanbridge.io.dicom_labels import is_dicom_label, referenced_series
-from scanbridge.io.dicom_results import source_of, write_rtstruct, write_seg
+from scanbridge.data.labels.maps import LabelMap, values_in
+from scanbridge.io.dicom.contours import filled, outlines
+from scanbridge.io.dicom.labels import is_dicom_label, referenced_series
+from scanbridge.io.dicom.results import source_of, write_rtstruct, write_seg
 from scanbridge.io.reading import read_image, read_label
-from scanbridge.io.segments import segment_names
+from scanbridge.io.volumes.segments import segment_names
 
 # Its slices' pixels fill no whole number of bytes. The organ has a hole and an island, and skips a slice.
 LABEL = np.zeros((15, 13, 7), np.uint8)

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 from helpers import save, save_itk
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.inference.memory import as_source
 from scanbridge.io.reading import read_image, read_label, read_mask, read_scan
 from scanbridge.io.writing import write_like

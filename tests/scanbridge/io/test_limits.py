@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from helpers import finished, save_dicom
 from PIL import Image
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.reading import read_scan
 
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from scanbridge.data.label_maps import LabelMap
-from scanbridge.data.label_table import read_label_table
-from scanbridge.errors import UserError
-from scanbridge.io.mask_colours import colour_value
+from scanbridge.common.errors import UserError
+from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.table import read_label_table
+from scanbridge.io.pictures.mask_colours import colour_value
 from scanbridge.io.reading import read_label
 
 RED, GREEN, YELLOW, WHITE, CRIMSON = (255, 0, 0), (0, 255, 0), (255, 255, 0), (255, 255, 255), (220, 20, 60)

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 from helpers import save
 from PIL import Image
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_image, read_label, read_scan
 from scanbridge.io.scan import Scan

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from helpers import blob_case, save, save_itk
 
+from scanbridge.common.errors import UserError, unwrapped
 from scanbridge.data.items import labelled_item
-from scanbridge.data.labelling import labelling_of
+from scanbridge.data.labels.labelling import labelling_of
+from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.structures import choose_structures
-from scanbridge.errors import UserError, unwrapped
 from scanbridge.transforms import LoadScand
 
 IMAGE, LABEL = blob_case(np.random.default_rng(0))

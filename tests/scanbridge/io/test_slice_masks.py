@@ -4,8 +4,8 @@ import pytest
 from helpers import save, save_dicom
 from PIL import Image
 
-from scanbridge.data.label_maps import values_in
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
+from scanbridge.data.labels.maps import values_in
 from scanbridge.io.reading import read_image, read_label
 
 LABEL = np.zeros((16, 16, 5), np.uint8)

@@ -6,7 +6,7 @@ import tifffile
 from helpers import blob_case
 from PIL import Image
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.formats import is_picture
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.writing import write_like

@@ -4,7 +4,7 @@ import pytest
 from helpers import save
 from scipy import ndimage
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.scan import Scan
 

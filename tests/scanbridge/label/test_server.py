@@ -15,7 +15,7 @@ import torch
 from helpers import failure, hostile_copy, process, read, reoriented, run, same_weights, vendor, voxels, weights
 
 from scanbridge.io.reading import read_label, read_scan
-from scanbridge.io.segments import segment_names
+from scanbridge.io.volumes.segments import segment_names
 
 NAMES = ["myocardium", "left atrium", "left ventricle", "ascending aorta"]
 VALUES = np.array([0, 205, 420, 500, 820])

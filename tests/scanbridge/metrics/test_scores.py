@@ -5,7 +5,7 @@ import pytest
 from medpy.metric import binary
 from scipy import ndimage
 
-from scanbridge.masks import largest_component
+from scanbridge.common.masks import largest_component
 from scanbridge.metrics.scores import score_structure
 from scanbridge.metrics.tables import summarise, write_tables
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from helpers import blob_folder, make_plan
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.io.reading import read_image
 from scanbridge.planning.appearance import appearance, recognise, summarise
 from scanbridge.planning.plan import Plan

@@ -6,8 +6,8 @@ import torch
 from helpers import save
 from torch.nn import functional as F
 
+from scanbridge.common.errors import UserError
 from scanbridge.data.study import Study
-from scanbridge.errors import UserError
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.planner import Planner
 from scanbridge.runs.workflow import Workflow

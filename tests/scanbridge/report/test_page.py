@@ -4,10 +4,10 @@ from collections import Counter
 import pytest
 from helpers import TINY, blob_folder, read, run
 
-from scanbridge.files import write_csv
+from scanbridge.common.files import write_csv
+from scanbridge.common.wording import plain, times
 from scanbridge.runs import training
 from scanbridge.transforms.save import SaveMaskd
-from scanbridge.wording import plain, times
 
 VERDICT = {
     "result": "doubtful",

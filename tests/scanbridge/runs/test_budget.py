@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import TINY, blob_folder, failure
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.runs import scoring
 from scanbridge.runs.budget import share_steps, steps_in
 from scanbridge.runs.pipeline import Pipeline

@@ -15,7 +15,7 @@ from helpers import blob_case, blob_folder, failure, finished, process, run, sam
 from ignite.engine import Events
 from monai.bundle import run as bundle_run
 
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.installed import installed_bundle
 from scanbridge.runs.workflow import Workflow
 

@@ -10,7 +10,7 @@ from filelock import FileLock
 from helpers import TINY, adapt_arguments, blob_folder, failure, read, run, same_weights, weights
 
 from scanbridge import installed
-from scanbridge.errors import UserError
+from scanbridge.common.errors import UserError
 from scanbridge.runs.workflow import Workflow
 
 

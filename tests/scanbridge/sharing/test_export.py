@@ -11,7 +11,7 @@ import pytest
 import torch
 from helpers import ROOT, failure, hostile_copy, read, run, same_weights, voxels, weights
 
-from scanbridge.errors import user_error_behind
+from scanbridge.common.errors import user_error_behind
 from scanbridge.installed import pretrained_bundles
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import Plan

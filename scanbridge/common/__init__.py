@@ -1,0 +1,1 @@
+"""Small helpers for every layer. They know nothing of scans or models."""

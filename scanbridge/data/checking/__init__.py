@@ -1,0 +1,1 @@
+"""What `check` finds in data folders, and what it says of them."""

@@ -1,0 +1,110 @@
+"""How a folder's labels fit a model's structures, of which it may label only some."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scanbridge.common.errors import UserError
+from scanbridge.data.dataset import Case, Domain, Structure, numbered, structure_key
+from scanbridge.data.labels.files import Label
+from scanbridge.data.labels.maps import LabelMap, drawn_in, values_in
+from scanbridge.data.labels.structures import table_of
+from scanbridge.io.scan import Scan
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What it takes to read one folder's labels for a model.
+
+    Attributes:
+        table: the folder's names for its values. Without any, they match only structures that have no names either.
+        structures: the model's.
+        unlabelled: the classes, counted from 1, that these labels say nothing about.
+    """
+
+    table: tuple[Structure, ...]
+    structures: tuple[Structure, ...]
+    unlabelled: tuple[int, ...] = ()
+
+    def read(self, label: Label, image: Scan | None = None) -> Scan:
+        """A label as class indices, on the grid of `image` if that is given."""
+        return LabelMap.read(label, self.table, image).as_classes(self.structures)
+
+    def as_json(self) -> list[object]:
+        """For the hashes of caches and checkpoints."""
+        return [
+            [(s.name, s.values, s.former_names) for s in self.table],
+            [s.name for s in self.structures],
+            self.unlabelled,
+        ]
+
+
+def labelling_of(
+    domain: Domain, wanted: Sequence[Structure], cases: Sequence[Case], expected: Collection[str] | None = None
+) -> Labelling:
+    """A structure is unlabelled if the domain's table lacks it, or declares it and none of these cases draws it.
+
+    Args:
+        expected: the names of the structures that every scan has. Any other may truly be absent from all the cases,
+            so it stays labelled. By default all are expected.
+    """
+    table, labels = table_of(domain), [case.label for case in cases if case.label]
+    keys = [structure_key(structure.name) for structure in wanted]
+    declared = {structure_key(s.name) for s in table or numbered(structure.values[0] for structure in wanted)}
+    if not declared & set(keys):
+        found = f"it has {', '.join(s.name for s in table)}" if table else "its labels have no names"
+        raise UserError(
+            f"{domain.folder}: has no structure called {wanted[0].name!r} ({found}). "
+            'Name its labels alike with --rename OLD=NEW, or in dataset.json, as in {"labels": {"1": "liver"}}.'
+        )
+    if not table:
+        _require_same_numbers(domain.folder, wanted, labels)
+    undrawn = declared & {structure_key(s.name) for s in wanted if expected is None or s.name in expected}
+    for label in labels:
+        undrawn -= drawn_in(label, table) if undrawn else set()
+    unlabelled = (number for number, key in enumerate(keys, start=1) if key in undrawn or key not in declared)
+    return Labelling(table, tuple(wanted), tuple(unlabelled))
+
+
+def _require_same_numbers(folder: Path, wanted: Sequence[Structure], labels: Sequence[Label]) -> None:
+    """Labels without names are matched by number, which is wrong if they lack some numbers and have others."""
+    numbers, drawn = {structure.values[0] for structure in wanted}, set()
+    for label in labels:
+        drawn |= set(values_in(label))
+        if numbers <= drawn:
+            return
+    if drawn - numbers:
+        raise UserError(
+            f"{folder}: its labels hold the values {sorted(drawn)}, the model's are {sorted(numbers)}, and nothing "
+            f"says which is which. In its dataset.json, give them the model's names, such as {wanted[0].name!r}."
+        )
+
+
+def labelling_to_train(
+    domain: Domain, wanted: Sequence[Structure], cases: Sequence[Case], expected: Collection[str] | None = None
+) -> Labelling:
+    """`labelling_of`, unless a structure that the table lacks may be there under another name."""
+    if problem := misnamed(domain, wanted):
+        raise UserError(problem)
+    labelling = labelling_of(domain, wanted, cases, expected)
+    if len(labelling.unlabelled) == len(wanted):
+        names = ", ".join(structure.name for structure in wanted)
+        raise UserError(
+            f"{domain.folder}: no training label holds any of {names}. Check them, or leave the folder out."
+        )
+    return labelling
+
+
+def misnamed(domain: Domain, wanted: Sequence[Structure]) -> str | None:
+    """What to say of a table that lacks some of the `wanted` structures, and has others."""
+    own, keys = {structure_key(s.name): s for s in table_of(domain)}, {structure_key(s.name): s for s in wanted}
+    missing = ", ".join(repr(structure.name) for key, structure in keys.items() if key not in own)
+    others = ", ".join(repr(structure.name) for key, structure in own.items() if key not in keys)
+    if not (missing and others):
+        return None
+    return (
+        f"{domain.folder}: has no structure called {missing}, but has {others}. Name them alike with --rename OLD=NEW. "
+        "If they are different structures, declare them all in the dataset.json of each folder."
+    )

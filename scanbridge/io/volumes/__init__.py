@@ -1,0 +1,1 @@
+"""Volumes in a single file: NIfTI, NRRD and MetaImage."""
