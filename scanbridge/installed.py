@@ -5,12 +5,9 @@ from __future__ import annotations
 from importlib import resources
 from pathlib import Path
 
-from scanbridge.bundles.assemble import assemble
 from scanbridge.common.errors import UserError, suggestion
 
 BUNDLES = Path(str(resources.files("scanbridge.bundles")))
-if (BUNDLES.parent / "setup.py").is_file():  # a checkout, in which a shared config may have been edited
-    assemble()
 
 
 def installed_bundle(name: str) -> Path:

@@ -42,10 +42,7 @@ def test_the_wheel_holds_all_code_bundles_and_licences_and_nothing_else(reposito
     tracked = call("git", "ls-files", "scanbridge", "mmwhs_pnp", "retouch_mdt", "bundles", cwd=repository).splitlines()
     names = set(zipfile.ZipFile(wheel).namelist())
     about = {name for name in names if ".dist-info/" in name}
-    copies = call("git", "ls-files", "--others", "--ignored", "--exclude-standard", "bundles", cwd=repository).split()
-    assert "bundles/pretrained/abdomen_mr_to_ct/configs/inference.json" in copies
-    files = [file for file in tracked + copies if "__pycache__" not in file]
-    assert names - about == {f"scanbridge/{file}" if file.startswith("bundles/") else file for file in files}
+    assert names - about == {f"scanbridge/{file}" if file.startswith("bundles/") else file for file in tracked}
     assert {"LICENSE", "LICENSE-WEIGHTS.md"} <= {name.rpartition("/")[2] for name in about}
 
 

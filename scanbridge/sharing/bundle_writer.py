@@ -24,6 +24,7 @@ from scanbridge.planning.plan import Plan
 from scanbridge.report.templating import render
 from scanbridge.sharing.references import references_of
 from scanbridge.sharing.training_record import TRAINING, StageRecord, read_stages, stage_record, write_stages
+from scanbridge.sharing.usable_configs import usable_configs
 
 METADATA, CARD, LICENSE = Path("configs/metadata.json"), Path("docs/README.md"), Path("LICENSE")
 DATA_FILES = (Path(PLAN), WEIGHTS, CARD, LICENSE, TRAINING)  # all that we read of a bundle; the rest may be code
@@ -113,7 +114,7 @@ def write_bundle(folder: Path, plan: Plan, network: nn.Module, stages: list[Stag
     """Fill an empty folder. Its configs are the installed bundle's, so they hold nobody else's code."""
     template, metadata = installed_bundle(plan.bundle), _metadata(plan, stages)
     (folder / "configs").mkdir()
-    for file in [template / LICENSE, *(template / "configs").iterdir()]:
+    for file in [template / LICENSE, *usable_configs(plan)]:
         shutil.copyfile(file, folder / file.relative_to(template))
     write_json(folder / METADATA, metadata)
     plan.save(folder / PLAN)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from helpers import read, readme_script, run, run_script
 
-from scanbridge.installed import installed_bundle
 from scanbridge.io.reading import read_scan
 
 
@@ -28,12 +27,3 @@ def test_the_readmes_commands_match_scanbridge(retina, vgg, tmp_path):
             np.testing.assert_array_equal(read_scan(file).volume, read_scan(twin).volume)
     assert len(read(tmp_path / "quality/metrics.json")["directions"]) == 2
     assert set(read(tmp_path / "scores/metrics.json")["summary"]) == {"cirrus"}
-
-
-@pytest.mark.parametrize("config", ["inference.json", "evaluate.json"])
-def test_the_two_segmenting_bundles_infer_alike(config):
-    """A bundle must hold all its configs, so these are copies."""
-    first, second = (
-        installed_bundle(name) / "configs" / config for name in ("mmwhs_pnp_adanet", "scanbridge_segmenter")
-    )
-    assert first.read_text() == second.read_text()

@@ -41,9 +41,10 @@ def test_training_from_scratch_does_not_replace_a_model(heart, adapted, tmp_path
 
 
 def test_a_runs_configs_are_the_installed_ones(adapted):
-    for config in (installed_bundle("mmwhs_pnp_adanet") / "configs").iterdir():
-        if config.name != "metadata.json":
-            assert (adapted / "bundle/configs" / config.name).read_bytes() == config.read_bytes()
+    own = {file.name: file.read_bytes() for file in (adapted / "bundle/configs").iterdir()}
+    del own["metadata.json"]
+    assert {"train.json", "adapt.json", "adabn.json", "inference.json", "evaluate.json"} < set(own)
+    assert own == {name: (installed_bundle("mmwhs_pnp_adanet") / "configs" / name).read_bytes() for name in own}
 
 
 def test_the_metadata_names_the_channels(adapted):

@@ -7,7 +7,7 @@ from monai.bundle import run as bundle_run
 
 from scanbridge import __version__
 from scanbridge.common.errors import user_error_behind
-from scanbridge.installed import BUNDLES, installed_bundle, pretrained_bundles
+from scanbridge.installed import BUNDLES, installed_bundle
 
 SHIPPED = {str(configs.parent.relative_to(BUNDLES)): configs.parent for configs in sorted(BUNDLES.rglob("configs"))}
 
@@ -36,14 +36,6 @@ def test_a_bundle_has_its_texts_its_shapes_and_monais_properties(bundle, vgg_fil
 
 def test_its_metadata_follows_the_schema(bundle, real_data):
     verify_metadata(str(bundle / "configs/metadata.json"), str(real_data / "meta_schema_20240725.json"))
-
-
-@pytest.mark.parametrize("bundle", pretrained_bundles().values(), ids=pretrained_bundles())
-def test_a_pretrained_models_configs_are_the_installed_ones(bundle):
-    def configs(root):
-        return {file.name: file.read_bytes() for file in (root / "configs").iterdir() if file.name != "metadata.json"}
-
-    assert configs(bundle) == configs(installed_bundle(read(bundle / "plan.json")["bundle"]))
 
 
 @pytest.mark.parametrize(
