@@ -19,6 +19,7 @@ from scanbridge.data.dataset import Case, Domain, Part, Structure
 from scanbridge.data.discovery.channel_files import IMAGE_FOLDERS
 from scanbridge.data.items import Item, image_item
 from scanbridge.data.labels.files import Label, own_names, read_label_files
+from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.labels.table import TABLE, read_kind, read_label_table, read_origins, write_label_table
@@ -107,9 +108,13 @@ class SaveTranslationsd(SaveImaged):
             folder = self.output_dir / file_name(f"{data['domain']}_to_{target}")
             files = [(scan, source, output_path(folder / "images", data["case"], source))]
             if carried := data.get("carried"):
-                values = read_label_files(carried, scan).voxels
-                if own_names(carried):  # it may number the structures in its own way
-                    values = LabelMap.read(carried, data["structures"], scan).as_values(data["structures"]).voxels
+                stored, table = read_label_files(carried, scan), data["structures"]
+                # The new table has one value for each structure, and the file may number them in its own way.
+                if own_names(carried) or (
+                    without_ignore(table) and (stored.layers or any(s.values[1:] for s in table))
+                ):
+                    stored = LabelMap.of(stored, carried, table).as_values(table)
+                values = stored.voxels
                 label = Scan(values.astype(np.min_scalar_type(values.max())), scan.affine)
                 files.append((label, source, output_path(folder / "labels", data["case"], source)))
             preview = folder / "previews" / f"{data['case']}.png"

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
 CHUNK = 2**20  # voxels. NumPy counts in 64-bit copies, which for a whole scan would fill the memory.
+IGNORED = -1  # among class indices, a voxel that enters no loss and no score
 
 
 def value_counts(label: np.ndarray) -> dict[int, int]:
-    """How many voxels each value but 0 has."""
-    flat, counts = label.ravel(order="K"), np.zeros(int(label.max()) + 1, np.int64)
+    """How many voxels each value above 0 has."""
+    flat, counts = label.ravel(order="K"), np.zeros(max(0, int(label.max())) + 1, np.int64)
     for start in range(0, flat.size, CHUNK):
         chunk = flat[start : start + CHUNK]
         counts += np.bincount(chunk[chunk > 0], minlength=counts.size)
@@ -25,6 +28,28 @@ def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
         filled = np.flatnonzero(mask[tuple(box)].max(axis=tuple(other for other in range(mask.ndim) if other != axis)))
         box[axis] = slice(int(filled[0]), int(filled[-1]) + 1)
     return tuple(box)
+
+
+def drawn_slices(label: np.ndarray, axis: int) -> np.ndarray:
+    """The indices of the slices that are not ignored as a whole."""
+    return np.flatnonzero(label.max(axis=tuple(other for other in range(label.ndim) if other != axis)) != IGNORED)
+
+
+def nearest_of(slices: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each place, the nearest of some slices, whose indices are in order."""
+    return np.asarray(slices[np.searchsorted((slices[1:] + slices[:-1]) / 2, places)])
+
+
+def resampled_label(label: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """By nearest neighbour. A thicker slice takes a drawn slice that lies within it, rather than an ignored one."""
+    for axis, (old, new) in enumerate(zip(label.shape, size, strict=True)):
+        centres = (np.arange(new) + 0.5) * old / new
+        taken, drawn = centres.astype(int), drawn_slices(label, axis)
+        if 0 < len(drawn) < old:
+            nearest = nearest_of(drawn, centres - 0.5)
+            taken = np.where(np.abs(nearest + 0.5 - centres) <= old / new / 2, nearest, taken)
+        label = label.take(taken, axis)
+    return label
 
 
 def memory_order(voxels: np.ndarray) -> list[int]:

@@ -11,6 +11,7 @@ import nibabel as nib
 import numpy as np
 
 from scanbridge.common.errors import UserError
+from scanbridge.common.wording import times
 from scanbridge.io.dicom.stacks import is_sheared, straightened
 from scanbridge.io.formats import SEGMENTS, suffix_of
 from scanbridge.io.scan import Scan
@@ -30,6 +31,11 @@ def on_grid_of(image: Scan, label: Scan, path: Path) -> Scan:
         with suppress(UserError, np.linalg.LinAlgError):
             voxels = _fitted(Scan(image.voxels, of_image), Scan(label.voxels, of_label), path)
             break
+    if label.layers and sorted(label.shape) != sorted(image.shape):
+        raise UserError(
+            f"{path}: holds masks of {times(label.shape)} voxels, and its image has {times(image.shape)}. "
+            "Put the structures along the last axis, or merge them into one label map."
+        )
     voxels = _fitted(image, label, path) if voxels is None else voxels
     return replace(label, voxels=voxels[None], affine=image.affine, other_affines=image.other_affines)
 
@@ -44,7 +50,9 @@ def _fitted(image: Scan, label: Scan, path: Path) -> np.ndarray:
     label = straightened(label, path) if is_sheared(label) and not is_sheared(image) else label
     voxels, affine = label.volume, label.affine
     if voxels.shape != image.shape:
-        raise UserError(f"{path}: has {voxels.shape} voxels, and its image {image.shape}. Save both on the same grid.")
+        is_turned = sorted(voxels.shape) == sorted(image.shape)
+        cause = f"has {voxels.shape} voxels, and its image {image.shape}" + ", so it may lie turned" * is_turned
+        raise UserError(f"{path}: {cause}. Save both on the same grid.")
     corners = np.vstack([np.zeros(3), np.diag(voxels.shape)])
     drift = np.abs(nib.affines.apply_affine(np.linalg.inv(image.affine) @ affine, corners) - corners).max()
     if drift > MOST_DRIFT:

@@ -20,8 +20,9 @@ from scanbridge.io.format_table import format_of
 from scanbridge.io.formats import NIFTI, is_dicom, is_tiff_volume, suffix_of
 from scanbridge.io.hounsfield import in_hounsfield_units
 from scanbridge.io.label_grids import on_grid_of
+from scanbridge.io.one_hot import from_one_hot
 from scanbridge.io.pictures.slice_masks import pictures_in, stacked
-from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, checked
+from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, TimePointsError, checked
 from scanbridge.io.values import unwrapped, without_missing
 from scanbridge.io.volumes.nifti import nifti_header, placements
 
@@ -147,14 +148,22 @@ def _listed(values: Iterable[int]) -> Scan:
 
 
 def _read_values(path: Path) -> Scan:
-    scan = read_scan(path, is_label=True)
-    if len(scan.voxels) > 1:
-        raise UserError(f"{path}: holds several values a voxel, so it is no label map. Save one value for each.")
+    try:
+        scan = read_scan(path, is_label=True)
+    except TimePointsError as error:  # in a label, the content tells what a fourth axis is
+        scan = read_scan(path, is_label=True, channels=error.count)
     voxels = _whole_numbers(scan.voxels, path) if scan.voxels.dtype.kind == "f" else scan.voxels
     if not 0 <= voxels.min() <= (largest := voxels.max()) <= MOST_LABEL_VALUE:
-        raise UserError(f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. Check the file.")
+        raise UserError(
+            f"{path}: has values outside 0 to {MOST_LABEL_VALUE}, so it is no label map. "
+            'If they mark voxels to ignore, store those as 255, and name that value "ignore" in dataset.json.'
+        )
+    layers = 0
+    if len(voxels) > 1:
+        voxels, layers = from_one_hot(voxels, path)
+        largest = layers
     voxels = voxels.astype(np.uint8 if largest < 256 else np.int32, copy=False)
-    return Scan(voxels, scan.affine, other_affines=scan.other_affines)
+    return Scan(voxels, scan.affine, other_affines=scan.other_affines, layers=layers)
 
 
 def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:

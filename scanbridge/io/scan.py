@@ -65,6 +65,7 @@ class Scan:
         other_affines: where other programs may put it, as ITK does when it prefers a qform to our sform.
         channels: their names, where anything gives them. A colour picture without any colour has `GREY` alone.
         slices: those of a DICOM series, in the order of z. Labels are drawn on these, which need not be the grid's.
+        layers: of a label that was stored with a mask for each structure, how many. Its values count those masks.
     """
 
     voxels: np.ndarray
@@ -77,6 +78,7 @@ class Scan:
     other_affines: tuple[np.ndarray, ...] = ()
     channels: tuple[str, ...] = ()
     slices: tuple[SourceSlice, ...] = ()
+    layers: int = 0
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 4:
@@ -157,11 +159,19 @@ def require_no_time_points(shape: Sequence[int], path: Path, channels: int = 1) 
         raise time_points(shape[3], path)
 
 
-def time_points(count: int, path: Path) -> UserError:
-    return UserError(
+class TimePointsError(UserError):
+    """A file has a fourth axis of `count` volumes, which nothing declares."""
+
+    count = 0
+
+
+def time_points(count: int, path: Path) -> TimePointsError:
+    error = TimePointsError(
         f"{path}: holds {count} time points. Save the one to segment as a 3D file. "
         'If they are channels, name them as "channel_names" in its folder\'s dataset.json.'
     )
+    error.count = count
+    return error
 
 
 def channels_first(voxels: np.ndarray, path: Path, channels: int = 1) -> np.ndarray:

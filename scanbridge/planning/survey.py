@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from scanbridge.common.masks import bounding_box, value_counts
+from scanbridge.common.masks import IGNORED, bounding_box, drawn_slices, nearest_of, value_counts
 from scanbridge.data.dataset import Case
 from scanbridge.data.labels.labelling import Labelling
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
@@ -77,23 +77,36 @@ def survey_scan(
         return ScanSurvey(*measures)
 
     label = labelling.read(case.label, image).volume
-    label = nib.orientations.apply_orientation(label, orientation)
+    label = _with_slices_filled(nib.orientations.apply_orientation(label, orientation))
     unlabelled = labelling.unlabelled
-    if not label.any():
+    if label.max() <= 0:
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)
     label = label[box]
-    structures = {c: _survey_structure(label == c, box, volumes, spacing) for c in value_counts(label)}
+    structures = {
+        c: _survey_structure(label == c, label == IGNORED, box, volumes, spacing) for c in value_counts(label)
+    }
     return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
 
 
+def _with_slices_filled(label: np.ndarray) -> np.ndarray:
+    """An ignored slice between drawn ones is like the nearest. Otherwise an organ would be small and in many pieces."""
+    for axis in range(label.ndim) if label.min() == IGNORED < label.max() else ():
+        drawn, places = drawn_slices(label, axis), np.arange(label.shape[axis])
+        reach = np.median(np.diff(drawn)) // 2 if len(drawn) > 1 else 0  # an outer slice stands for as many as any
+        is_near = (drawn[0] - reach <= places) & (places <= drawn[-1] + reach)
+        label = label.take(np.where(is_near, nearest_of(drawn, places), places), axis)
+    return label
+
+
 def _survey_structure(
-    mask: np.ndarray, box: tuple[slice, ...], volumes: Sequence[np.ndarray], spacing: np.ndarray
+    mask: np.ndarray, ignored: np.ndarray, box: tuple[slice, ...], volumes: Sequence[np.ndarray], spacing: np.ndarray
 ) -> StructureSurvey:
-    """`mask` is the part of the scan in `box`."""
+    """`mask` and `ignored` are the part of the scan in `box`. Ignored voxels add no size, and cut no piece in two."""
     points = np.argwhere(mask)
     components = ndimage.label(mask, np.ones((3, 3, 3)))[0]
-    one_piece = bool(np.bincount(components[mask]).max() >= ONE_PIECE_SHARE * len(points))
+    joined = ndimage.label(mask | ignored, np.ones((3, 3, 3)))[0] if ignored.any() else components
+    one_piece = bool(np.bincount(joined[mask]).max() >= ONE_PIECE_SHARE * len(points))
     corner = np.array([side.start for side in box]) - (np.array(volumes[0].shape) - 1) / 2
     return StructureSurvey(
         offset=(points.mean(axis=0) - (np.array(mask.shape) - 1) / 2) * spacing,

@@ -17,7 +17,7 @@ from monai.transforms import Compose, Transform
 from scanbridge import __version__
 from scanbridge.common.errors import FOR_A_SCAN, fitting_in_memory
 from scanbridge.common.files import PathLike, atomic, digest
-from scanbridge.common.masks import bounding_box, value_counts
+from scanbridge.common.masks import bounding_box, drawn_slices, value_counts
 from scanbridge.common.ranks import from_writer, is_writer
 from scanbridge.data.items import Item, images_of
 from scanbridge.data.labels.files import label_digest
@@ -35,6 +35,7 @@ class Volume:
         air: each channel's darkest value, with which it is padded.
         points: by class, a sample of each labelled structure's voxel indices.
         centre: the middle of the box around all labelled structures.
+        drawn: the indices of the slices that have a label, if others have none.
     """
 
     image_file: Path
@@ -42,6 +43,7 @@ class Volume:
     label_file: Path | None = None
     points: dict[int, np.ndarray] = field(default_factory=dict)
     centre: np.ndarray | None = None
+    drawn: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def image(self) -> np.ndarray:
@@ -161,7 +163,10 @@ class VolumeCache(Dataset):
         air = np.array(np.load(image_file, mmap_mode="r").min(axis=(1, 2, 3)))
         if not label_file.is_file():
             return Volume(image_file, air)
-        return Volume(image_file, air, label_file, *describe_label(np.load(label_file)))
+        label = np.load(label_file)
+        drawn = drawn_slices(label, axis=0)
+        is_sparse = 0 < len(drawn) < len(label)
+        return Volume(image_file, air, label_file, *describe_label(label), drawn=drawn if is_sparse else None)
 
     def _transform(self, index: int) -> dict[str, torch.Tensor]:
         volume = self.volume(index)

@@ -10,6 +10,7 @@ import torch
 from monai.transforms import Randomizable
 
 from scanbridge.common.errors import UserError
+from scanbridge.common.masks import nearest_of
 from scanbridge.devices import to_device
 from scanbridge.planning.field import Box, field_box
 from scanbridge.planning.plan import Plan
@@ -104,6 +105,9 @@ class SlabSampler:
         whole = random.rand() < self.whole_scan_share
         box = tuple(slice(0, size) for size in volume.shape) if whole else self.box(index)
         middle, *centre = self._position(volume, box, random)
+        if volume.drawn is not None:  # only the middle slice enters the loss
+            inside = volume.drawn[(box[0].start <= volume.drawn) & (volume.drawn < box[0].stop)]
+            middle = int(nearest_of(inside, np.array(middle))) if len(inside) else middle
 
         reach = self.geometry.adjacent_slices // 2
         middle = reach if volume.shape[0] == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
@@ -111,6 +115,8 @@ class SlabSampler:
         for canvas, voxels, air in zip(image, volume.image, volume.air, strict=True):
             _cut(canvas, voxels, slices, box, centre, air)
         if label is not None:
+            # The other slices' labels guide augmentation, for which a neighbour's is better than none.
+            slices = slices if volume.drawn is None else nearest_of(volume.drawn, slices)
             _cut(label, cast(np.ndarray, volume.label), slices, box, centre, 0)
 
     def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from scanbridge.common.masks import IGNORED
+
 SMOOTH = 1e-5
 NEVER = -1e4  # a logit whose probability is 0. Minus infinity would turn sums into NaN.
-UNSURE = -1  # in a pseudo-label: the voxel enters no loss
 
 
 class DiceWeightedCELoss(nn.Module):
@@ -29,9 +30,9 @@ class DiceWeightedCELoss(nn.Module):
         self.cross_entropy_weight, self.balanced = cross_entropy_weight, balanced
 
     def forward(self, logits: Tensor, label: Tensor) -> Tensor:
-        """`logits` is (batch, classes, ...) and `label` (batch, 1, ...), with channel indices."""
+        """`logits` is (batch, classes, ...) and `label` (batch, 1, ...), with channel indices or `IGNORED`."""
         log_p, label = logits.contiguous().float().flatten(2).log_softmax(dim=1), label.flatten(2).long()
-        known, label = (label != UNSURE).float(), label.clamp(min=0)
+        known, label = (label != IGNORED).float(), label.clamp(min=0)
         y, log_p_true = torch.zeros_like(log_p).scatter_(1, label, known), log_p.gather(1, label)
         # Each class's sums over pixels, as matrix products, which pass over memory less often than elementwise ones.
         counts, predicted = y.sum(dim=(0, 2)), (known @ log_p.exp().mT).sum(dim=(0, 1))

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from scanbridge.common.masks import bounding_box, largest_component
+from scanbridge.common.masks import IGNORED, bounding_box, largest_component
 from scanbridge.planning.plan import LabelPlan
-from scanbridge.training.losses import UNSURE
 
 IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
 RING = 2  # pixels around a structure that show its surroundings, and by which it may grow
@@ -62,7 +61,7 @@ def pseudo_label(
     network_weight: float,
     margin: float,
 ) -> np.ndarray:
-    """Class indices, and `UNSURE` where the evidence is weak.
+    """Class indices, and `IGNORED` where the evidence is weak.
 
     Args:
         network_weight: the weight of the network's log-odds beside those of the brightness.
@@ -91,7 +90,7 @@ def pseudo_label(
             odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin
         result[box][odds > np.maximum(best[box], 0)] = number
         best[box] = np.maximum(best[box], odds)
-    result[np.abs(best) < margin] = UNSURE
+    result[np.abs(best) < margin] = IGNORED
     return result
 
 

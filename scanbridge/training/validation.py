@@ -9,6 +9,7 @@ from monai.engines import Evaluator
 from monai.handlers import MeanDice
 from monai.networks import one_hot
 
+from scanbridge.common.masks import IGNORED
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.sampling.cache import VolumeCache
 
@@ -28,8 +29,10 @@ class DiceValidator(Evaluator):
         item = {key: value.as_tensor()[None].to(self.state.device) for key, value in self.dataset[index].items()}
         with self.mode(self.network):
             probabilities = self.inferer.segment(item["image"][0], self.network, 0)[None]
+        # The background is not scored, so a voxel that is background in both counts for nothing.
+        mask = probabilities.max(dim=1, keepdim=True).indices.masked_fill(item["label"] == IGNORED, 0)
         classes = probabilities.shape[1]
-        return one_hot(probabilities.max(dim=1, keepdim=True).indices, classes), one_hot(item["label"], classes)
+        return one_hot(mask, classes), one_hot(item["label"].clamp(min=0), classes)
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if len(self.dataset):

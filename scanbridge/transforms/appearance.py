@@ -9,6 +9,7 @@ from monai.transforms import RandomizableTransform
 from torch import Tensor
 from torch.nn import functional as F
 
+from scanbridge.common.masks import IGNORED
 from scanbridge.devices import sent
 from scanbridge.transforms.augment import smooth
 
@@ -101,7 +102,8 @@ class RandAppearanced(RandomizableTransform):
         return first.lerp_(second, (2 * self._field(x, 4) - 1).sigmoid())
 
     def _per_structure(self, x: Tensor, label: Tensor) -> Tensor:
-        label, shape = label.clamp(0, MOST_CLASSES - 1), (len(x), MOST_CLASSES)
+        is_partial = (label == IGNORED).any(dim=(1, 2, 3), keepdim=True)  # a change would show which part is drawn
+        label, shape = label.clamp(0, MOST_CLASSES - 1).masked_fill(is_partial, 0), (len(x), MOST_CLASSES)
         # Summed as whole numbers, since a GPU adds in any order, and a run must repeat exactly.
         classes, levels = label[..., ::2, ::2].flatten(1), (LEVELS * x[..., ::2, ::2]).round_().long().flatten(1)
         sums, sizes = (levels.new_zeros(shape).scatter_add_(1, classes, v) for v in (levels, torch.ones_like(levels)))

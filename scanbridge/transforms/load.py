@@ -19,7 +19,8 @@ from scanbridge.planning.plan import Plan
 class LoadScand(Transform):
     """Read `image`, a path, a `Scan` or a list with one for each channel, and on request `label`.
 
-    The label comes as class indices on the image's grid. An item's `images` stand for its `image`, as in `Item`.
+    The label comes as class indices on the image's grid, with -1 for a voxel to ignore.
+    An item's `images` stand for its `image`, as in `Item`.
     MONAI's `LoadImaged` would need ITK for half of our formats, and keeps header fields that name the patient.
     An item's `labelling` maps its label values. Without one the label is taken to hold class indices already.
 
@@ -39,8 +40,11 @@ class LoadScand(Transform):
         image = read_image(sources, d.get("channel_names", ()), self.choice)
         if self.with_label and d.get("label"):
             path = Path(d["label"]) if isinstance(d["label"], str) else d["label"]
-            label = d["labelling"].read(path, image) if "labelling" in d else read_label_files(path, image)
-            d["label"] = _as_tensor(Scan(label.voxels.astype(np.uint8), image.affine), path)
+            if "labelling" in d:
+                classes = d["labelling"].read(path, image).voxels
+            else:
+                classes = read_label_files(path, image).voxels.astype(np.uint8)
+            d["label"] = _as_tensor(Scan(classes, image.affine), path)
         d["image"] = _as_tensor(image, IN_MEMORY if isinstance(given[0], Scan) else given[0])
         return d | {"scan": image} if self.keep else d
 

@@ -13,6 +13,7 @@ from monai.transforms.utils import scale_affine
 from torch.nn import functional as F
 
 from scanbridge.common.errors import UserError
+from scanbridge.common.masks import resampled_label
 from scanbridge.common.wording import times
 from scanbridge.planning.plan import Geometry, Plan
 
@@ -41,7 +42,7 @@ class ResampleToPland(Transform):
 
         d["image"] = MetaTensor(resize(image.as_tensor(), size), meta=image.meta | {"affine": affine})
         if isinstance(d.get("label"), MetaTensor):
-            label = F.interpolate(d["label"].as_tensor()[None], size, mode="nearest-exact")[0]
+            label = torch.from_numpy(resampled_label(d["label"].numpy()[0], size))[None]
             d["label"] = MetaTensor(label, meta=d["label"].meta | {"affine": affine})
         return d
 

@@ -10,7 +10,7 @@ from scanbridge.common.errors import UserError
 from scanbridge.common.files import write_csv
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.discovery.path_words import SPLIT_WORDS, words_in
-from scanbridge.data.labels.files import Label, StructureFiles
+from scanbridge.data.labels.files import Label, StructureFiles, files_in
 from scanbridge.data.splits import with_named_test_part
 
 LAST_COLUMNS = ("patient", "split", "domain")
@@ -69,7 +69,7 @@ def _places_by_kind(domain: Domain, candidates: Mapping[str, Sequence[Path]]) ->
 def _labels(case: Case, candidates: Sequence[Path], places: Mapping[Label | None, int]) -> dict[str, Path]:
     if isinstance(case.label, StructureFiles):
         return {f"label {name}": file for name, file in zip(case.label.names, case.label.files, strict=True)}
-    files = [case.label] if case.label else candidates
+    files = files_in(case.label) or candidates
     return {"label" + f" {at + 1}" * bool(at): file for at, file in enumerate(files, places.get(case.label, 0))}
 
 

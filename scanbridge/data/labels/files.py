@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import digest
+from scanbridge.data.labels.bids import bids_names
 from scanbridge.io.formats import content_digest
 from scanbridge.io.overlaps import merged
 from scanbridge.io.reading import read_label
@@ -26,6 +27,7 @@ class StructureFiles:
     """Masks of one structure each. They are read as one label, with the values 1, 2 and so on in their order.
 
     Attributes:
+        names: one for each file. Files of the same name are parts of one structure, and are united.
         is_guess: whether only the files' names say that they are structures, and no list.
     """
 
@@ -34,9 +36,11 @@ class StructureFiles:
     is_guess: bool = field(default=False, compare=False)
 
     @classmethod
-    def of(cls, files: Mapping[str, Path], is_guess: bool = False) -> StructureFiles:
-        names = tuple(sorted(files))
-        return cls(names, tuple(files[name] for name in names), is_guess)
+    def of(cls, files: Mapping[str, Path | Sequence[Path]], is_guess: bool = False) -> StructureFiles:
+        pairs = sorted(
+            (name, file) for name, own in files.items() for file in ([own] if isinstance(own, Path) else own)
+        )
+        return cls(tuple(name for name, _ in pairs), tuple(file for _, file in pairs), is_guess)
 
     def __str__(self) -> str:
         """For messages."""
@@ -78,25 +82,43 @@ class StructureFiles:
                     )
 
 
-Label = Path | StructureFiles
+@dataclass(frozen=True)
+class TabledFile:
+    """A label map with a BIDS table of its own. Another subject's may number the same structures differently."""
+
+    file: Path
+    table: Path
+
+    def __str__(self) -> str:
+        """For messages."""
+        return os.fspath(self.file)
+
+
+Label = Path | StructureFiles | TabledFile
 
 
 def read_label_files(label: Label, image: Scan | None = None) -> Scan:
-    """As `read_label`, for either kind."""
-    return label.read(image) if isinstance(label, StructureFiles) else read_label(Path(label), image)
+    """As `read_label`, for any kind."""
+    return label.read(image) if isinstance(label, StructureFiles) else read_label(files_in(label)[0], image)
 
 
 def own_names(label: Label) -> dict[int, str]:
     """The names that a label itself gives its values, if any."""
+    if isinstance(label, TabledFile):
+        return bids_names(label.table)
     return dict(enumerate(label.names, start=1)) if isinstance(label, StructureFiles) else segment_names(label)
 
 
 def files_in(label: Label | None) -> tuple[Path, ...]:
-    return label.files if isinstance(label, StructureFiles) else (label,) if label else ()
+    if isinstance(label, TabledFile):
+        return (label.file,)
+    return label.files if isinstance(label, StructureFiles) else (Path(label),) if label else ()
 
 
 def label_digest(label: Label) -> str:
     """A hash of all its files, and of which structure each one is."""
     if isinstance(label, StructureFiles):
         return digest([label.names, [content_digest(file) for file in label.files]])
+    if isinstance(label, TabledFile):
+        return digest([sorted(own_names(label).items()), content_digest(label.file)])
     return content_digest(Path(label))

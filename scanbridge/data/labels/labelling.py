@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from scanbridge.common.errors import UserError
+from scanbridge.common.masks import IGNORED
 from scanbridge.data.dataset import Case, Domain, Structure, numbered, structure_key
 from scanbridge.data.labels.files import Label
-from scanbridge.data.labels.maps import LabelMap, drawn_in, values_in
-from scanbridge.data.labels.structures import table_of
+from scanbridge.data.labels.ignoring import declares_ignore, without_ignore
+from scanbridge.data.labels.maps import LabelMap, drawn_in
+from scanbridge.data.labels.sparse import skipped_slices
+from scanbridge.data.labels.structures import numbers_in, table_of
 from scanbridge.io.scan import Scan
 
 
@@ -29,8 +34,21 @@ class Labelling:
     unlabelled: tuple[int, ...] = ()
 
     def read(self, label: Label, image: Scan | None = None) -> Scan:
-        """A label as class indices, on the grid of `image` if that is given."""
-        return LabelMap.read(label, self.table, image).as_classes(self.structures)
+        """A label as class indices, on the grid of `image` if that is given.
+
+        They are uint8, or int16 if some voxels are `IGNORED`: those with the value to ignore, and undrawn slices.
+        """
+        stored = LabelMap.read(label, self.table, image)
+        classes, ignored = stored.as_classes(self.structures), stored.ignored()
+        skipped = None if declares_ignore(self.table) else skipped_slices(stored.scan.volume)
+        if ignored is None and skipped is None:
+            return classes
+        voxels = classes.voxels.astype(np.int16)
+        if ignored is not None:
+            voxels[0, ignored] = IGNORED
+        if skipped is not None:
+            np.moveaxis(voxels[0], skipped.axis, 0)[skipped.slices] = IGNORED
+        return replace(classes, voxels=voxels)
 
     def as_json(self) -> list[object]:
         """For the hashes of caches and checkpoints."""
@@ -52,15 +70,16 @@ def labelling_of(
     """
     table, labels = table_of(domain), [case.label for case in cases if case.label]
     keys = [structure_key(structure.name) for structure in wanted]
-    declared = {structure_key(s.name) for s in table or numbered(structure.values[0] for structure in wanted)}
+    named = without_ignore(table)
+    declared = {structure_key(s.name) for s in named or numbered(structure.values[0] for structure in wanted)}
     if not declared & set(keys):
-        found = f"it has {', '.join(s.name for s in table)}" if table else "its labels have no names"
+        found = f"it has {', '.join(s.name for s in named)}" if named else "its labels have no names"
         raise UserError(
             f"{domain.folder}: has no structure called {wanted[0].name!r} ({found}). "
             'Name its labels alike with --rename OLD=NEW, or in dataset.json, as in {"labels": {"1": "liver"}}.'
         )
-    if not table:
-        _require_same_numbers(domain.folder, wanted, labels)
+    if not named:
+        _require_same_numbers(domain.folder, wanted, labels, table)
     undrawn = declared & {structure_key(s.name) for s in wanted if expected is None or s.name in expected}
     for label in labels:
         undrawn -= drawn_in(label, table) if undrawn else set()
@@ -68,11 +87,13 @@ def labelling_of(
     return Labelling(table, tuple(wanted), tuple(unlabelled))
 
 
-def _require_same_numbers(folder: Path, wanted: Sequence[Structure], labels: Sequence[Label]) -> None:
+def _require_same_numbers(
+    folder: Path, wanted: Sequence[Structure], labels: Sequence[Label], table: Sequence[Structure]
+) -> None:
     """Labels without names are matched by number, which is wrong if they lack some numbers and have others."""
     numbers, drawn = {structure.values[0] for structure in wanted}, set()
     for label in labels:
-        drawn |= set(values_in(label))
+        drawn |= numbers_in(label, table)
         if numbers <= drawn:
             return
     if drawn - numbers:
@@ -99,7 +120,7 @@ def labelling_to_train(
 
 def misnamed(domain: Domain, wanted: Sequence[Structure]) -> str | None:
     """What to say of a table that lacks some of the `wanted` structures, and has others."""
-    own, keys = {structure_key(s.name): s for s in table_of(domain)}, {structure_key(s.name): s for s in wanted}
+    own, keys = ({structure_key(s.name): s for s in without_ignore(each)} for each in (table_of(domain), wanted))
     missing = ", ".join(repr(structure.name) for key, structure in keys.items() if key not in own)
     others = ", ".join(repr(structure.name) for key, structure in own.items() if key not in keys)
     if not (missing and others):

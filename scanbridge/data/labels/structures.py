@@ -7,7 +7,8 @@ from pathlib import Path
 
 from scanbridge.common.errors import UserError, suggestion
 from scanbridge.data.dataset import Domain, Structure, numbered, structure_key
-from scanbridge.data.labels.files import own_names
+from scanbridge.data.labels.files import Label, own_names
+from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.data.labels.maps import values_in
 from scanbridge.data.labels.renaming import renamed
 
@@ -45,7 +46,13 @@ def _named_by_labels(domain: Domain) -> tuple[Structure, ...]:
 def structures_of(source: Domain) -> tuple[Structure, ...]:
     """A source's label table, or else the values found in its training labels."""
     labels = (case.label for case in source.part("train") if case.label)
-    return table_of(source) or numbered({value for label in labels for value in values_in(label)})
+    table = table_of(source)
+    return without_ignore(table) or numbered({value for label in labels for value in numbers_in(label, table)})
+
+
+def numbers_in(label: Label, table: Sequence[Structure]) -> set[int]:
+    """The values of a label's structures, where `table` names nothing but the values to ignore."""
+    return set(values_in(label)).difference(*(structure.values for structure in table))
 
 
 def choose_structures(source: Domain, wanted: Sequence[str | int] | None) -> list[Structure]:
@@ -54,6 +61,7 @@ def choose_structures(source: Domain, wanted: Sequence[str | int] | None) -> lis
 
 def choose_among(available: Sequence[Structure], wanted: Sequence[str | int] | None, folder: Path) -> list[Structure]:
     """The structures that `--labels` asks for, by name, by value or as `all`."""
+    available = without_ignore(available)
     if not wanted:
         chosen = [structure for structure in available if structure.default]
     elif list(wanted) == ["all"]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +10,9 @@ from typing import Any
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import read_json, write_json
 from scanbridge.data.dataset import Structure, structure_key
+from scanbridge.data.labels.bids import bids_names
+from scanbridge.data.labels.ignoring import IGNORE, is_ignore
+from scanbridge.data.labels.regions import structures_in
 from scanbridge.io.channels import numbered
 from scanbridge.io.formats import stem_of
 from scanbridge.io.pictures.mask_colours import colour_value
@@ -34,13 +36,7 @@ def table_near(labels: Sequence[Path], root: Path) -> tuple[Structure, ...]:
 
 
 def _bids_table(path: Path) -> tuple[Structure, ...]:
-    try:
-        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter="\t"))
-        return _structures([(row["index"], row["name"]) for row in rows], path)
-    except (KeyError, UnicodeError, csv.Error) as error:
-        raise UserError(
-            f"{path}: needs the columns index and name, with tabs between, in UTF-8. Correct it."
-        ) from error
+    return _structures(((str(value), name) for value, name in bids_names(path).items()), path)
 
 
 def table_in(path: Path) -> tuple[Structure, ...]:
@@ -52,15 +48,16 @@ def table_in(path: Path) -> tuple[Structure, ...]:
 
 
 def _structures(entries: Iterable[tuple[str, Any]], path: Path) -> tuple[Structure, ...]:
-    pairs = sorted(_value_and_name(key, entry, path) for key, entry in entries)
-    # nnU-Net reserves the name "ignore" for unlabelled voxels, which we would otherwise learn as an organ.
-    if any(name == "ignore" for _, name in pairs):
-        raise UserError(f'{path}: has nnU-Net\'s "ignore" label. Partly labelled scans are not supported.')
-    structures = tuple(Structure(name, (value,)) for value, name in pairs if value)
-    names = {structure_key(structure.name) for structure in structures}
-    if len(names) < len(structures) or len({structure.values for structure in structures}) < len(structures):
+    pairs = [_values_and_name(key, entry, path) for key, entry in entries]
+    ignored = frozenset(value for values, name in pairs if is_ignore(name) for value in values)
+    if 0 in ignored:
+        raise UserError(f'{path}: calls the value 0 "{IGNORE}", but 0 is the background. Give those voxels another.')
+    named = [(name, values - {0}) for values, name in pairs if values - {0} and not is_ignore(name)]
+    names, values = {structure_key(name) for name, _ in named}, {values for _, values in named}
+    if min(len(names), len(values)) < len(named) or any(ignored & each for each in values):
         raise UserError(f"{path}: two labels share a name or a value. Give each structure its own.")
-    return structures
+    structures = structures_in(dict(named)) + [Structure(IGNORE, tuple(sorted(ignored)))] * bool(ignored)
+    return tuple(sorted(structures, key=lambda structure: structure.values))
 
 
 def read_kind(folder: Path) -> dict[str, Any]:
@@ -99,15 +96,18 @@ def write_label_table(folder: Path, structures: Sequence[Structure], **more: Any
     write_json(folder / TABLE, {"labels": {"0": "background"} | names} | more)
 
 
-def _value_and_name(key: str, entry: Any, path: Path) -> tuple[int, str]:
-    """The Decathlon writes value: name, and nnU-Net name: value."""
-    if isinstance(entry, list) and len(entry) == 1:
-        entry = entry[0]
-    if isinstance(entry, float) and entry.is_integer():
-        entry = int(entry)
-    for value, name in ((key, entry), (entry, key)):
-        if re.fullmatch("#[0-9a-fA-F]{6}", str(value)):  # a colour in mask pictures
-            value = colour_value(tuple(bytes.fromhex(value[1:])))
-        if str(value).strip().isdecimal() and isinstance(name, str) and name.strip():
-            return int(value), " ".join(name.split())
-    raise UserError(f"{path}: the label {key!r}: {entry!r} is not one name with one whole value. Correct it.")
+def _values_and_name(key: str, entry: Any, path: Path) -> tuple[frozenset[int], str]:
+    """The Decathlon writes value: name. nnU-Net writes name: value, or name: values for a region."""
+    listed = entry if isinstance(entry, list) and entry else [entry]
+    for given, name in (([key], listed[0] if len(listed) == 1 else None), (listed, key)):
+        values = [value for value in map(_value, given) if value is not None]
+        if len(values) == len(given) and isinstance(name, str) and name.strip():
+            return frozenset(values), " ".join(name.split())
+    raise UserError(f"{path}: the label {key!r}: {entry!r} is not a name with whole values from 0 up. Correct it.")
+
+
+def _value(given: Any) -> int | None:
+    if re.fullmatch("#[0-9a-fA-F]{6}", str(given)):  # a colour in mask pictures
+        return colour_value(tuple(bytes.fromhex(given[1:])))
+    whole = re.fullmatch(r"\s*(\d+)(\.0*)?\s*", str(given))
+    return int(whole[1]) if whole else None

@@ -95,6 +95,9 @@ def _stored_voxels(proxy: nib.arrayproxy.ArrayProxy) -> np.ndarray:
     for start in range(0, content.size, PIECE):
         if stream.readinto(piece := content[start : start + PIECE].data) < len(piece):
             raise EOFError("its voxels are missing")
+    # gzip compares its checksum only once it is asked for more than the last byte.
+    while stream.read(PIECE):
+        pass
     return content.view(proxy.dtype).reshape(proxy.shape, order="F")
 
 

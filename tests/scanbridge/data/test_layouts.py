@@ -48,8 +48,8 @@ def test_label_tables(tmp_path, labels, encoding):
     assert [(s.name, s.values) for s in table(tmp_path, labels, encoding).structures] == [("liver", (6,))]
 
 
-def test_overlapping_regions_are_refused(tmp_path):
-    (tmp_path / "dataset.json").write_text('{"labels": {"whole": [1, 2]}}')
+def test_a_label_without_a_whole_value_is_refused(tmp_path):
+    (tmp_path / "dataset.json").write_text('{"labels": {"whole": [1, 2.5]}}')
     with pytest.raises(UserError, match="'whole'"):
         read_label_table(tmp_path)
 

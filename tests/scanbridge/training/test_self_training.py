@@ -6,9 +6,10 @@ import torch
 from helpers import TINY, blob_folder, make_plan, run, same_weights
 from ignite.engine import Events
 
+from scanbridge.common.masks import IGNORED
 from scanbridge.runs.workflow import Workflow
 from scanbridge.training import fitted_looks, teacher
-from scanbridge.training.losses import UNSURE, DiceWeightedCELoss
+from scanbridge.training.losses import DiceWeightedCELoss
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 
 
@@ -49,7 +50,7 @@ def test_an_organ_of_unusual_brightness_is_not_taught_as_background():
     label = pseudo_label(
         guesses[-1], make_plan().labels, brightness_ranges(guesses, 1), network_weight=0.25, margin=0.5
     )
-    np.testing.assert_array_equal(label, np.where(organ, UNSURE, 0))
+    np.testing.assert_array_equal(label, np.where(organ, IGNORED, 0))
 
 
 def test_a_structure_that_saturates_the_window_keeps_its_dimmer_part():
@@ -65,10 +66,10 @@ def test_a_structure_that_saturates_the_window_keeps_its_dimmer_part():
 def test_unsure_voxels_enter_no_loss():
     torch.manual_seed(0)
     logits, label = torch.randn(2, 3, 4, 6), torch.randint(3, (2, 1, 4, 6))
-    label[..., 4:] = UNSURE
+    label[..., 4:] = IGNORED
     loss = DiceWeightedCELoss()
     torch.testing.assert_close(loss(logits, label), loss(logits[..., :4], label[..., :4]))
-    assert loss(logits, torch.full_like(label, UNSURE)) == 0
+    assert loss(logits, torch.full_like(label, IGNORED)) == 0
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,64 @@
+"""Labels that are drawn on only some slices, with the others left blank."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scanbridge.common.masks import bounding_box
+
+# A structure goes on across a gap if the slices on both sides have this Dice, and share this much of its widest slice.
+# One that truly ends gets narrow first, and the next one begins elsewhere.
+LEAST_DICE, LEAST_WIDTH = 0.5, 0.25
+LEAST_AREA = 20  # voxels
+THIN = 2  # slices in a row
+
+
+class Skipped(NamedTuple):
+    """`slices` are the indices, along `axis`, of those that nobody drew on."""
+
+    axis: int
+    slices: np.ndarray
+
+
+def skipped_slices(label: np.ndarray) -> Skipped | None:
+    """The blank slices that cut through a structure or, where only single slices are drawn, that may hold one."""
+    if min(label.shape) == 1 or not label.any():
+        return None
+    box = bounding_box(label)
+    for axis in (2, 1, 0):
+        slices = np.moveaxis(label[box], axis, 0)
+        drawn = np.flatnonzero(slices.any(axis=(1, 2)))
+        if len(drawn) == len(slices):
+            continue
+        areas = np.count_nonzero(slices, axis=(1, 2))
+        gaps = [(drawn[at], drawn[at + 1]) for at in np.flatnonzero(np.diff(drawn) > 1)]
+        least = max(LEAST_AREA, LEAST_WIDTH * areas.max())
+        cuts = [(first, last) for first, last in gaps if _goes_on(slices[first], slices[last], least)]
+        if not cuts:
+            continue
+        start, size = box[axis].start, label.shape[axis]
+        if len(drawn) <= THIN * (len(gaps) + 1):
+            return Skipped(axis, _between_samples(drawn + start, areas[drawn], size))
+        return Skipped(axis, start + np.concatenate([np.arange(first + 1, last) for first, last in cuts]))
+    return None
+
+
+def _goes_on(first: np.ndarray, second: np.ndarray, least_overlap: float) -> bool:
+    overlap = np.count_nonzero((first == second) & (first > 0))
+    mean_area = (np.count_nonzero(first) + np.count_nonzero(second)) / 2
+    return bool(overlap >= max(least_overlap, LEAST_DICE * mean_area))
+
+
+def _between_samples(drawn: np.ndarray, areas: np.ndarray, size: int) -> np.ndarray:
+    """Who draws every fifth slice has also seen the next fifth one, and left it blank. From there on it is background.
+
+    That holds only where the drawing has become narrow, since otherwise they may just have stopped.
+    """
+    steps = np.diff(drawn)
+    step, is_narrow = steps.min(), areas <= areas.max() / 2
+    is_regular = len(steps) > 1 and step > 1 and not (steps % step).any()
+    first = max(0, drawn[0] - step + 1) if is_regular and is_narrow[0] else 0
+    stop = min(size, drawn[-1] + step) if is_regular and is_narrow[-1] else size
+    return np.setdiff1d(np.arange(first, stop), drawn)
