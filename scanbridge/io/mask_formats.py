@@ -12,7 +12,8 @@ import numpy as np
 from scanbridge.common.errors import UserError, suggestion
 from scanbridge.common.extras import require_extra
 from scanbridge.common.files import file_name
-from scanbridge.io.dicom.results import source_of, write_rtstruct, write_seg
+from scanbridge.io.dicom.result_sources import source_of
+from scanbridge.io.dicom.results import write_rtstruct, write_seg
 from scanbridge.io.formats import is_picture, stem_of, suffix_of, visible_entries
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
@@ -49,7 +50,7 @@ def cases_in_formats(folder: Path) -> dict[str, Path]:
 
 
 def write_format(folder: Path, format: str, case: str, names: Mapping[int, str], image: Path, mask: Scan) -> None:
-    """Write the files that `format_paths` names."""
+    """Write the files that `format_paths` names. An empty mask gets no RTSTRUCT."""
     paths = format_paths(folder, format, case, names, image)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
     if format in DICOM_WRITERS:

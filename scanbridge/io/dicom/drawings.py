@@ -5,6 +5,7 @@ pydicom alone reads them, so that labels need no extra, and work beside the pydi
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,9 @@ from scanbridge.io.dicom.headers import DAMAGE, Header, frame_count, numbers_of_
 from scanbridge.io.dicom.labels import SEG, items_in
 from scanbridge.io.scan import LPS_TO_RAS, check_size
 
-CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+XOR = "CLOSEDPLANAR_XOR"
+CLOSED = ("CLOSED_PLANAR", XOR)
+SIDES = {"7771000": "left", "24028007": "right", "G-A101": "left", "G-A100": "right"}  # SNOMED's codes, new and old
 UNDEFINED_LENGTH = 0xFFFFFFFF
 MISSING_TAG = (AttributeError, KeyError, IndexError)
 
@@ -32,10 +35,12 @@ class Drawing(NamedTuple):
     Attributes:
         points: in RAS millimetres. A contour's own, or a frame's first pixel and the next one along x and along y.
         pixels: gives a frame's mask, indexed (x, y). They are unpacked one at a time, since there may be thousands.
+        xor: whether a contour declares that it cancels out with the others where they overlap.
     """
 
     points: np.ndarray
     pixels: Callable[[], np.ndarray] | None = None
+    xor: bool = False
 
 
 @contextmanager
@@ -75,11 +80,29 @@ def _tidy(name: object) -> str:
 
 def _segments(header: Header) -> dict[int, str]:
     def name(segment: Header) -> str:
-        kinds = [code.get("CodeMeaning") for code in items_in(segment, "SegmentedPropertyTypeCodeSequence")]
-        given = map(_tidy, (segment.get("SegmentLabel"), *kinds))
-        return next(filter(None, given), f"segment {segment.SegmentNumber}")
+        kinds = items_in(segment, "SegmentedPropertyTypeCodeSequence")
+        given = map(_tidy, (segment.get("SegmentLabel"), *(kind.get("CodeMeaning") for kind in kinds)))
+        return _with_side(next(filter(None, given), f"segment {segment.SegmentNumber}"), segment, kinds)
 
     return {int(segment.SegmentNumber): name(segment) for segment in header.SegmentSequence}
+
+
+def _with_side(name: str, description: Header, kinds: list[Header]) -> str:
+    """Both kidneys may be named `Kidney`, with the side in a code that modifies their kind.
+
+    An anatomic region's side counts only if the structure is that region. A tumour in the left kidney stays a tumour.
+    """
+    modifiers = [
+        m for kind in (*kinds, description) for m in items_in(kind, "SegmentedPropertyTypeModifierCodeSequence")
+    ]
+    for region in items_in(description, "AnatomicRegionSequence"):
+        if _tidy(region.get("CodeMeaning")).casefold() == name.casefold():
+            modifiers += items_in(region, "AnatomicRegionModifierSequence")
+    sides = {SIDES.get(str(code.get("CodeValue")), _tidy(code.get("CodeMeaning")).lower()) for code in modifiers}
+    if len(sides := sides & {"left", "right"}) != 1:
+        return name
+    side, words = sides.pop(), {word.lower() for word in re.findall(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])", name)}
+    return name if words & {side, side[0], side[0] + "t"} else f"{side} {name}"
 
 
 def _frames(file: Header, path: Path) -> dict[int, list[Drawing]]:
@@ -143,9 +166,12 @@ def _regions(header: Header, path: Path) -> list[tuple[str, list[Header]]]:
     contours: dict[int, list[Header]] = {}
     for item in header.ROIContourSequence:
         contours.setdefault(int(item.ReferencedROINumber), []).extend(items_in(item, "ContourSequence"))
+    described = {item.get("ReferencedROINumber"): item for item in items_in(header, "RTROIObservationsSequence")}
     regions, with_open = [], []
     for region in header.StructureSetROISequence:
         name, own = _tidy(region.get("ROIName")) or f"region {region.ROINumber}", contours.get(region.ROINumber, [])
+        if description := described.get(region.ROINumber):
+            name = _with_side(name, description, items_in(description, "RTROIIdentificationCodeSequence"))
         closed = [contour for contour in own if contour.ContourGeometricType in CLOSED]
         with_open += [repr(name)] * (len(closed) < len(own))
         regions += [(name, closed)] * bool(closed or not own)
@@ -155,12 +181,12 @@ def _regions(header: Header, path: Path) -> list[tuple[str, list[Header]]]:
 
 
 def _contours(items: list[Header]) -> list[Drawing]:
-    points = {}  # A contour that is listed twice would be its own hole.
+    drawings = []
     for item in items:
         # The bytes, since pydicom would make an object of each of a million numbers.
         text = item.get_item("ContourData").value
         numbers = np.array(text.strip(b"\0 ").split(b"\\") if isinstance(text, bytes) and text else text or (), float)
         if not np.isfinite(numbers).all() or numbers.size != 3 * int(item.NumberOfContourPoints):
             raise EOFError("a contour lacks some of its points")
-        points[numbers.tobytes()] = numbers.reshape(-1, 3) @ LPS_TO_RAS[:3, :3]
-    return [Drawing(contour) for contour in points.values() if len(contour)]
+        drawings.append(Drawing(numbers.reshape(-1, 3) @ LPS_TO_RAS[:3, :3], xor=item.ContourGeometricType == XOR))
+    return [drawing for drawing in drawings if len(drawing.points)]

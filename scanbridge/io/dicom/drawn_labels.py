@@ -99,8 +99,8 @@ def _require_same_slices(places: np.ndarray, depths: np.ndarray, is_own: bool, p
 def _pixels(drawings: Sequence[Drawing], shape: Sequence[int]) -> np.ndarray:
     """One slice's drawings, whose points are in its pixels by now."""
     contours = [drawing.points for drawing in drawings if not drawing.pixels]
-    inside = filled(contours, shape) if contours else np.zeros(shape, bool)
-    for points, pixels in drawings:
+    inside = filled(contours, shape, any(d.xor for d in drawings)) if contours else np.zeros(shape, bool)
+    for points, pixels, _ in drawings:
         if pixels:
             start, sides = points[0], (points[1:] - points[0]).T
             if np.abs(sides - sides.round()).max() * max(shape) < 0.5 and np.abs(sides.round()).max() == 1:

@@ -56,6 +56,14 @@ def test_an_edited_file_is_neither_overwritten_nor_deleted(tmp_path, format):
     assert edited.read_bytes() == b"corrected"
 
 
+def test_an_empty_mask_gets_no_structure_set_and_keeps_no_old_one(tmp_path, caplog):
+    image, out = series(tmp_path / "p1"), tmp_path / "out"
+    add(out, "rtstruct", image)
+    add(out, "rtstruct", image, 0 * LABEL)
+    assert not further_files(out)
+    assert "p1: gets no RTSTRUCT" in caplog.text
+
+
 def test_a_seg_alone_keeps_its_row_and_its_name(tmp_path):
     out = tmp_path / "out"
     add(out, "dicom-seg", series(tmp_path / "a/p1"))

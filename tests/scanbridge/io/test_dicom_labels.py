@@ -18,7 +18,8 @@ from scanbridge.data.dataset import Structure
 from scanbridge.data.labels.maps import LabelMap, values_in
 from scanbridge.io.dicom.contours import filled, outlines
 from scanbridge.io.dicom.labels import is_dicom_label, referenced_series
-from scanbridge.io.dicom.results import source_of, write_rtstruct, write_seg
+from scanbridge.io.dicom.result_sources import source_of
+from scanbridge.io.dicom.results import write_rtstruct, write_seg
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.volumes.segments import segment_names
 
@@ -160,7 +161,7 @@ def test_results_lie_on_the_source_slices(tmp_path, kind):
     mask = replace(mask, voxels=np.array([0, 500, 7])[mask.voxels])
     for write in (write_seg, write_rtstruct):
         write(mask, {500: NAMES[1], 7: NAMES[2], 9: "absent"}, folder, tmp_path / write.__name__)
-        assert segment_names(tmp_path / write.__name__) == NAMES | {3: "absent"}
+        assert segment_names(tmp_path / write.__name__) == NAMES | ({3: "absent"} if write is write_seg else {})
         np.testing.assert_array_equal(
             np.array([0, 500, 7])[read_label(tmp_path / write.__name__, image).voxels], mask.voxels
         )
@@ -196,10 +197,9 @@ def test_a_result_names_its_patient_and_is_marked_as_automatic_and_for_research(
     assert [element.value for element in file.iterall()].count("AUTOMATIC") == 2
 
 
-@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
-def test_an_empty_mask_is_written_and_read(tmp_path, write):
+def test_an_empty_mask_is_written_and_read_as_a_seg(tmp_path):
     folder = series(tmp_path / "ct")
-    write(replace(mask_of(folder), voxels=0 * LABEL[None]), NAMES, folder, tmp_path / "out")
+    write_seg(replace(mask_of(folder), voxels=0 * LABEL[None]), NAMES, folder, tmp_path / "out")
     assert not read_label(tmp_path / "out", read_image(folder)).voxels.any()
 
 
