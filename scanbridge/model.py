@@ -17,8 +17,7 @@ from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.layouts import DataArgument
 from scanbridge.inference.memory import as_source, like
 from scanbridge.io.reading import Source
-from scanbridge.io.scan import Scan
-from scanbridge.metrics.volumes import volumes_of
+from scanbridge.metrics.volumes import mask_of, sizes_of
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sharing.models import find_bundle
@@ -26,7 +25,9 @@ from scanbridge.sharing.models import find_bundle
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`mask` is the same kind of object as the image was, and `labels` names its values. Volumes are in ml.
+    """`mask` is the same kind of object as the image was, and `labels` names its values.
+
+    `volumes` are in ml. A scan without a physical size has None for each, and `areas` in pixels instead.
 
     `confidence` and each structure's entry in `scores` estimate Dice from 0 to 1. `flags` is empty for a good case.
     """
@@ -36,10 +37,11 @@ class Segmentation:
     domain: str
     confidence: float
     unfamiliar: bool
-    volumes: dict[str, float | None]
+    volumes: Mapping[str, float | None]
     scores: dict[str, float | None]
     coverage: dict[str, str]
     flags: list[str]
+    areas: Mapping[str, float | None]
 
 
 class Model:
@@ -71,11 +73,12 @@ class Model:
         if self.plan.is_translator:
             raise UserError("This model is a translator. Call translate.")
         item = self.predict(as_source(image, affine), domain=domain)
-        channels = Scan(item["pred"].numpy(), item["pred"].affine.numpy(), None, item["image"].meta["is_picture"])
+        channels = mask_of(item["pred"], self.plan)
         mask = like(replace(channels, voxels=self.plan.label_values[channels.voxels]), image)
-        volumes = volumes_of(channels, self.plan)
+        sizes, unknown = sizes_of(channels, self.plan), dict.fromkeys(self.labels)
+        volumes, areas = sizes.get("ml", unknown), sizes.get("pixels", unknown)
         facts = {key: item[key] for key in ("domain", "confidence", "unfamiliar", "coverage", "flags")}
-        return Segmentation(mask, self.labels, volumes=volumes, scores=item["structure_scores"], **facts)
+        return Segmentation(mask, self.labels, volumes=volumes, areas=areas, scores=item["structure_scores"], **facts)
 
     def segment_files(
         self,

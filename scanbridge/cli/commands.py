@@ -88,7 +88,7 @@ def demo(options: Namespace) -> None:
 
 
 def _run(request: Request, started: float) -> None:
-    from scanbridge.metrics.tables import AS_SEGMENTED, format_figure, overlap_warning
+    from scanbridge.metrics.tables import AS_SEGMENTED, format_counts, format_figure, overlap_warning
     from scanbridge.metrics.translation_tables import format_translation_tables
     from scanbridge.runs.training import run_training
 
@@ -103,6 +103,8 @@ def _run(request: Request, started: float) -> None:
             before = f" (before adaptation {format_figure(means['before']['dice'])})" if "before" in means else ""
             cases = f"{means['after']['cases']} {domain['split']} cases"
             print(f"Mean Dice on {name}, {cases}: {format_figure(means['after']['dice'])}{before}")
+            for model, figures in means.items():
+                print(f"  Structures{f' {model} adaptation' * (len(means) > 1)}: {format_counts(figures)}")
             if warning := overlap_warning(domain["after"]["cases"]):
                 print(warning)
     print(f"Report: {request.out / 'report.html'}")

@@ -17,7 +17,9 @@ from scanbridge.io.outputs import in_turn, record, remove_outdated, require_writ
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 
-FORMAT_VERSION = 2  # version 1 had no `model`, `flags`, `scores` and `coverage`
+# Version 1 had no `model`, `flags`, `scores` and `coverage`. Up to version 2, a picture had an `ml` of nulls.
+FORMAT_VERSION = 3
+UNITS = ("ml", "pixels")  # a row has its structures' sizes under one of these keys
 REVIEW, REVIEW_TABLE = "review.json", "review.csv"
 COVERAGE = {"cut": "is cut by the scan's edge", "outside": "lies outside the scan"}
 
@@ -108,14 +110,15 @@ class MaskFolder:
     def _write_list(self, scratch: Path, by_case: dict[str, Row]) -> None:
         rows = sorted(by_case.values(), key=lambda row: row["confidence"])
         write_json(scratch / REVIEW, {"format_version": FORMAT_VERSION, "cases": rows})
-        lines = [self._line(row) for row in rows]
-        write_csv(scratch / REVIEW_TABLE, lines, list(self._line(_with_defaults({"ml": {}}))))
+        units = [unit for unit in UNITS if any(unit in row for row in rows)]
+        lines = [self._line(row, units) for row in rows]
+        write_csv(scratch / REVIEW_TABLE, lines, list(self._line(_with_defaults({}), units)))
 
-    def _line(self, row: Row) -> Row:
+    def _line(self, row: Row, units: Sequence[str]) -> Row:
         names = [structure.name for structure in self.structures]
         return (
             {column: row.get(column) for column in ("case", "domain", "confidence", "unfamiliar")}
-            | {f"{name} (ml)": row["ml"].get(name) for name in names}
+            | {f"{name} ({unit})": row.get(unit, {}).get(name) for unit in units for name in names}
             | {"model": row["model"], "flags": "; ".join(row["flags"])}
             | {f"{name} (score)": row["scores"].get(name) for name in names}
             | {"coverage": "; ".join(f"{name} {COVERAGE[part]}" for name, part in row["coverage"].items())}
@@ -124,6 +127,19 @@ class MaskFolder:
 
 def _with_defaults(row: Row) -> Row:
     return {"model": None, "flags": [], "scores": {}, "coverage": {}} | row
+
+
+def _upgraded(row: Row) -> Row:
+    """A row of any released version."""
+    if None in row.get("ml", {}).values():
+        row = {"pixels" if key == "ml" else key: value for key, value in row.items()}
+    return _with_defaults(row)
+
+
+def sizes_in(row: Mapping[str, Any]) -> tuple[str, dict[str, float | None]]:
+    """A row's unit, and each structure's size in it."""
+    unit = "pixels" if "pixels" in row else "ml"
+    return unit, row[unit]
 
 
 def _masks_in(folder: Path) -> dict[str, Path]:
@@ -142,4 +158,4 @@ def read_review(folder: Path) -> list[Row]:
         return []
     content, present = read_json(folder / REVIEW), _masks_in(folder)
     check_format(folder / REVIEW, content, FORMAT_VERSION)
-    return [_with_defaults(row) for row in content["cases"] if row["case"] in present]
+    return [_upgraded(row) for row in content["cases"] if row["case"] in present]

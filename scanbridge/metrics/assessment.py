@@ -18,6 +18,7 @@ from scanbridge.metrics.plausibility import (
     coverage_of,
     find_structure,
     is_misplaced,
+    out_of_view,
     reversed_axes,
     runs_on,
 )
@@ -47,7 +48,7 @@ class Assessment(NamedTuple):
 
     Attributes:
         confidence: the mean of the structures' scores.
-        structure_scores: None for one that lies outside the scan, or that may be absent and was not found.
+        structure_scores: None for one that lies mostly outside the scan, or that may be absent and was not found.
         coverage: `cut` or `outside`, for each structure that the scan does not hold whole.
         flags: the reasons to distrust the mask, in words.
     """
@@ -67,19 +68,20 @@ def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: 
     mask = likeliest(probabilities).numpy()
     structures = [find_structure(mask == number, label, spacing) for number, label in enumerate(plan.labels, start=1)]
     centre = common_centre(structures, agreement)
-    coverage = [coverage_of(found, centre, spacing * mask.shape) for found in structures]
+    beyond = out_of_view(structures, agreement, spacing, mask.shape)
+    coverage = [coverage_of(*each) for each in zip(structures, beyond, strict=True)]
     mirrored = {*(evidence.mirrored if evidence else ()), *([] if geometry.any_angle else reversed_axes(structures))}
     flags = [f"may be mirrored {_direction(axis, geometry)}" for axis in sorted(mirrored)]
 
     scores: list[float | None] = []
-    for found, covered, agreed, sure in zip(structures, coverage, agreement, own.confidence, strict=True):
-        if covered == "outside" or not (found.size or found.label.always_present):
+    for found, far, covered, agreed, sure in zip(structures, beyond, coverage, agreement, own.confidence, strict=True):
+        if (far and covered != "whole") or not (found.size or found.label.always_present):
             scores.append(None)
             continue
         misplaced = not geometry.any_angle and is_misplaced(found, centre)
         score = min(CEILING, (found.label.grid_dice or 100) / 100) * agreed * sure / found.oddness
         scores.append(round(float(score * (DOUBTED if misplaced or mirrored - {0} else 1)), 3))
-        flags += _reasons(found, misplaced, score)
+        flags += _reasons(found, misplaced, score, "area" if mask.shape[0] == 1 else "volume")
 
     confidence = _overall(scores, structures, own.confidence)
     unfamiliar = is_unfamiliar(own, plan.labels, usual)
@@ -102,20 +104,18 @@ def _overall(scores: Sequence[float | None], structures: Sequence[Found], confid
     return round(float(np.average([score for score, _ in scored], weights=[weight for _, weight in scored])), 4)
 
 
-def _reasons(found: Found, misplaced: bool, score: float) -> Iterator[str]:
+def _reasons(found: Found, misplaced: bool, score: float, size: str) -> Iterator[str]:
     name = found.label.name
     if not found.size:
         yield f"{name} was not found"
     elif found.oddness > 1 and found.size > 1:
-        yield f"{name} is {found.size:.0f} times its usual volume"
+        yield f"{name} is {found.size:.0f} times its usual {size}"
     elif found.oddness > 1:
-        yield f"{name} has {found.size:.0%} of its usual volume"
+        yield f"{name} has {found.size:.0%} of its usual {size}"
     elif runs_on(found):
         yield f"{name} reaches much farther than usual"
     elif misplaced:
         yield f"{name} is not in its usual place among the others"
-    elif found.stray > 0.3:
-        yield f"{name} was found in several pieces"
     elif score < LOW_STRUCTURE and found.label.always_present and not found.is_cut:
         yield f"{name} is doubtful"
 

@@ -1,4 +1,4 @@
-"""Whether a mask's structures are as the source's labels have them: in size, in place and in one piece."""
+"""Whether a mask's structures are as the source's labels have them: in size and in place."""
 
 from __future__ import annotations
 
@@ -29,14 +29,13 @@ class Found:
     Attributes:
         size: as a multiple of its usual volume.
         centre: where its middle lies, allowing for what the scan's edge has cut off.
-        stray: the share of it that lay outside its largest piece.
+        is_cut: whether it reaches the scan's edge, so that the scan may hold only a part of it.
     """
 
     label: LabelPlan
     size: float
     centre: np.ndarray | None = None
     length: np.ndarray | None = None
-    stray: float = 0.0
     is_cut: bool = False
 
     @property
@@ -64,16 +63,22 @@ def find_structure(drawn: np.ndarray, label: LabelPlan, spacing: np.ndarray) -> 
             centre[axis] = min(centre[axis], filled[-1] - reach)
         elif at_end and not at_start:
             centre[axis] = max(centre[axis], filled[0] + reach)
-        is_cut |= bool(at_start or at_end)
-    voxels = np.count_nonzero(kept)
-    size_ = voxels * spacing.prod() / 1000 / label.volume
-    return Found(label, float(size_), centre, length, 1 - voxels / np.count_nonzero(drawn[box]), is_cut)
+        # A single slice cuts whatever is usually thicker. In pictures, nothing is.
+        is_cut |= bool(at_start or at_end or (size == 1 and label.spread[axis] > spacing[axis]))
+    volume = np.count_nonzero(kept) * spacing.prod() / 1000
+    return Found(label, float(volume / label.volume), centre, length, is_cut)
 
 
-def common_centre(structures: Sequence[Found], trust: np.ndarray) -> np.ndarray | None:
+def body_scale(structures: Sequence[Found]) -> float:
+    """The body's length as a share of the usual, such as 0.5 in a child. The largest structure shows it, if uncut."""
+    main = max(structures, key=lambda found: found.size * found.label.volume * found.label.always_present)
+    return 1.0 if main.is_cut or not main.size or not main.label.always_present else min(1.0, main.size ** (1 / 3))
+
+
+def common_centre(structures: Sequence[Found], trust: np.ndarray, scale: float = 1.0) -> np.ndarray | None:
     """Where the structures that were found put the middle of them all. Large and sure ones count most."""
     votes = [
-        (f.centre - f.label.offset, w * min(1, f.size))
+        (f.centre - scale * np.array(f.label.offset), w * min(1, f.size))
         for f, w in zip(structures, trust, strict=True)
         if f.centre is not None
     ]
@@ -81,13 +86,28 @@ def common_centre(structures: Sequence[Found], trust: np.ndarray) -> np.ndarray 
     return np.average([vote for vote, _ in votes], axis=0, weights=weights) if sum(weights) > 0 else None
 
 
-def coverage_of(found: Found, centre: np.ndarray | None, extent: np.ndarray) -> Coverage:
-    """A structure of which there is next to nothing is outside if its usual place is at the scan's edge or beyond."""
-    if found.size < TRACE and centre is not None and found.label.always_present:
-        place, margin = centre + found.label.offset, np.array(found.label.spread) / 2
-        if ((place < margin) | (place > extent - margin)).any():
-            return "outside"
-    return "cut" if found.is_cut else "whole"
+def out_of_view(
+    structures: Sequence[Found], trust: np.ndarray, spacing: np.ndarray, shape: Sequence[int]
+) -> list[bool]:
+    """For each structure, whether there is next to nothing of it because it belongs at the scan's edge or beyond."""
+    scale = body_scale(structures)
+    centre = common_centre(structures, trust, scale)
+
+    def is_beyond(found: Found) -> bool:
+        if centre is None or not found.label.always_present or found.size >= TRACE * scale**3:
+            return False
+        place = centre + scale * np.array(found.label.offset) + spacing / 2  # from the edge, not the first voxel
+        margin = scale * np.array(found.label.spread) / 2
+        return bool(((place < margin) | (place > spacing * shape - margin)).any())
+
+    return [is_beyond(found) for found in structures]
+
+
+def coverage_of(found: Found, is_out_of_view: bool) -> Coverage:
+    """What the mask shows comes first: a structure that was drawn is in the scan, however small it is."""
+    if found.size:
+        return "cut" if found.is_cut else "whole"
+    return "outside" if is_out_of_view else "whole"
 
 
 def is_misplaced(found: Found, centre: np.ndarray | None) -> bool:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from scanbridge.common.errors import UserError
-from scanbridge.data.dataset import structure_key
-from scanbridge.data.labels.maps import LabelMap, drawn_in
+from scanbridge.data.dataset import Case
+from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.labels.structures import choose_among, choose_structures, table_of
 from scanbridge.data.labels.table import read_label_table
@@ -16,8 +20,9 @@ from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_it
 from scanbridge.io.formats import scans_in
 from scanbridge.io.outputs import require_writable
 from scanbridge.io.reading import read_mask
+from scanbridge.io.scan import Scan
 from scanbridge.metrics.scores import Row, score_case
-from scanbridge.metrics.tables import table_paths, write_tables
+from scanbridge.metrics.tables import by_case, table_paths, write_tables
 
 
 def score_predictions(
@@ -26,6 +31,7 @@ def score_predictions(
     """Score `folder/<case>.<format>` against a split of DATA, and write the tables.
 
     The masks' values are read by the `dataset.json` beside them, which `segment` writes, and otherwise as DATA's own.
+    A case without a mask is scored as an empty one, since leaving it out could raise the mean.
     """
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder. Check --predictions.")
@@ -37,13 +43,29 @@ def score_predictions(
         written = table or table_of(domain)
         structures = choose_among(table, labels, folder) if table else choose_structures(domain, labels)
         cases = labelled_cases(domain, split, None)
-        if missing := next((case.name for case in cases if case.name not in masks), None):
-            raise UserError(f"{folder}: has no mask for the case {missing!r}. Add it, or take the case out of DATA.")
-        # Without a model's plan, being in every mask is the only sign of an organ, which no scan lacks.
-        everywhere = set.intersection(*(drawn_in(masks[case.name], written) for case in cases))
-        expected = [structure.name for structure in structures if structure_key(structure.name) in everywhere]
-        for item in scoring_items(domain, cases, structures, expected, None, None):
-            path = masks[item["case"]]
-            mask = read_mask(path, item["image"], len(item.get("channel_names", ())) or 1)
-            rows += score_case(LabelMap.of(mask, path, written).as_classes(structures), item)
+        for case, item in zip(cases, scoring_items(domain, cases, structures, (), None, None), strict=True):
+            if path := masks.get(case.name):
+                mask = read_mask(path, item["image"], len(item.get("channel_names", ())) or 1)
+                mask = _sized_like_its_scan(LabelMap.of(mask, path, written).as_classes(structures), case)
+            else:
+                mask = _empty_mask(case)
+            rows += [row | {"mask_missing": path is None} for row in score_case(mask, item)]
+    if all(row["mask_missing"] for row in rows):
+        names = ", ".join(by_case(rows))
+        raise UserError(f"{folder}: has no mask for any of the cases {names}. Name each mask as its case.")
     write_tables(output_dir, rows, one_piece=())
+
+
+def _sized_like_its_scan(mask: Scan, case: Case) -> Scan:
+    """Most writers put a 1 where a scan gives no voxel size. Only the scan says whether that is a millimetre."""
+    if mask.is_picture or 1 not in mask.spacing:
+        return mask
+    with suppress(UserError):  # scoring needs no image
+        image = case.read(None)
+        return replace(mask, has_size=image.has_size and not image.is_picture)
+    return mask
+
+
+def _empty_mask(case: Case) -> Scan:
+    image = case.read(None)
+    return replace(image, voxels=np.zeros((1, *image.shape), np.uint8))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from scanbridge.data.mask_folder import sizes_in
 
 Row = Mapping[str, Any]
 
@@ -18,29 +20,38 @@ MOST_FLAGGED = 1 / 3  # of the cases, in a run that worked
 TO_CORRECT = 3
 
 
-def verdict_of(rows: Sequence[Row], true_dice: Mapping[str, float], may_be_short: bool) -> dict[str, Any]:
-    """`true_dice` is in percent, for any cases whose labels were not trained on.
+def verdict_of(
+    rows: Sequence[Row], true_dice: Mapping[str, float | None], may_be_short: bool, falsely_found: Collection[str] = ()
+) -> dict[str, Any]:
+    """`true_dice` is in percent, for any cases whose labels were not trained on, and None where a label holds nothing.
 
     Args:
+        falsely_found: those of the cases with an empty label whose mask is not empty.
         may_be_short: whether the run had much less than its usual budget.
     """
-    estimate, error = _estimate({row["case"]: 100 * row["confidence"] for row in rows}, true_dice)
+    known = {case: dice for case, dice in true_dice.items() if dice is not None}
+    # As in the tables, an empty label's case is in no mean. If there is no other, only the estimates are left.
+    counted = [row for row in rows if row["case"] in known or row["case"] not in true_dice] or rows
+    estimate, error = _estimate({row["case"]: 100 * row["confidence"] for row in counted}, known)
     low, high = (float(np.clip(estimate + side * COVERED * error, 0, 100)) for side in (-1, 1))
     labelled = sum(row["case"] in true_dice for row in rows)
-    doubted = sum(row["confidence"] < FAILED / 100 or _is_mirrored(row) for row in rows)
+    doubted = sum(row["confidence"] < FAILED / 100 or _is_mirrored(row) or row["case"] in falsely_found for row in rows)
     if estimate < FAILED:
         result = "failed"
     else:
         result = "worked" if estimate >= WORKED and doubted <= MOST_FLAGGED * len(rows) else "doubtful"
     basis = f"the labels of {labelled} of its {len(rows)} scans" if labelled else "no label"
     figure = f"{estimate:.0f}" + f" ({low:.0f} to {high:.0f})" * (round(low) != round(high))
+    summary = f"The mean Dice is estimated at {figure}, with {basis}."
+    if empty := len(true_dice) - len(known):
+        summary += f" Something was falsely found in {len(falsely_found)} of the {empty} scans whose label is empty."
     return {
         "result": result,
         "estimated_dice": round(estimate, 1),
         "range": [round(low, 1), round(high, 1)],
         "cases": len(rows),
         "labelled_cases": labelled,
-        "summary": f"The mean Dice is estimated at {figure}, with {basis}.",
+        "summary": summary,
         "advice": _advice(rows, result, may_be_short),
     }
 
@@ -78,9 +89,9 @@ def cases_to_correct(rows: Sequence[Row], count: int = TO_CORRECT) -> list[str]:
     """The most doubtful case, and then, of the more doubtful half, each time the one least like those chosen."""
     ranked = sorted(rows, key=lambda row: (_is_mirrored(row), row["confidence"]))  # a wrong header needs no drawing
     pool = ranked[: max(count, len(ranked) // 2)]
-    traits = np.array(
-        [[*(s or 0 for s in row["scores"].values()), *np.log1p([ml or 0 for ml in row["ml"].values()])] for row in pool]
-    )
+    scores = [[score or 0 for score in row["scores"].values()] for row in pool]
+    sizes = [[size or 0 for size in sizes_in(row)[1].values()] for row in pool]
+    traits = np.hstack([scores, np.log1p(sizes)])
     traits = traits / (traits.std(axis=0) + 1e-6)
     chosen = [0]
     while len(chosen) < min(count, len(pool)):

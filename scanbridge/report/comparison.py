@@ -21,7 +21,10 @@ def case_panels(views: Sequence[View], colours: Sequence[str], channels: Sequenc
         index, suffix = _telling_slice(view), f", {view.name}" * bool(view.name)
         names = [f"Scan ({name})" for name in channels] if len(view.windows) > 1 else ["Scan"]
         bare = {name: view.picture(index, PANEL, channel=channel) for channel, name in enumerate(names)}
-        drawn = {title: view.picture(index, PANEL, title, colours) for title in view.masks}
+        drawn = {
+            title + " (hatched: ignored)" * bool(mask[index].min() < 0): view.picture(index, PANEL, title, colours)
+            for title, mask in view.masks.items()
+        }
         # Many channels go in rows of their own, so that before and after stay side by side.
         for row in [bare | drawn] if len(bare) + len(drawn) <= MOST_COLUMNS else [bare, drawn]:
             rows.append({title + suffix: picture_url(picture) for title, picture in row.items()})
@@ -34,4 +37,5 @@ def _telling_slice(view: View) -> int:
     if LABELS not in view.masks:
         return fullest_slice(masks[-1] if masks[-1].any() else masks[0])
     mask, labels = masks[-2:]
+    # An ignored voxel stays negative, and so is no error.
     return fullest_slice(labels, np.where(labels, labels, mask) * (mask != labels))

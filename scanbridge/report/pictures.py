@@ -18,6 +18,7 @@ from scanbridge.planning.plan import DomainPlan, Geometry
 SIDE = 320  # pixels along a picture's longer side
 FILL = 0.3  # opacity of a structure's inside
 COLOUR_LEFT = 0.25  # of a photograph's own under a mask, since red vessels would vanish on a red retina
+HATCH_STEP, HATCH_GREY = 6, 160  # pixels between the lines over ignored voxels, and their brightness
 SAMPLES = 128  # along an axis, where a look at every voxel would be slow
 BSCAN_EXTENT = (4, 3)  # B-scans are not shown to scale, but stretched as usual
 
@@ -41,8 +42,8 @@ def fullest_slice(*masks: np.ndarray) -> int:
 def _areas(mask: np.ndarray) -> list[np.ndarray]:
     """For each structure, a measure of its area in every slice."""
     sample = mask[:, :: math.ceil(mask.shape[1] / SAMPLES), :: math.ceil(mask.shape[2] / SAMPLES)]
-    sample = sample if sample.any() or not mask.any() else mask
-    places = np.nonzero(sample)
+    sample = sample if sample.max() > 0 or mask.max() <= 0 else mask
+    places = np.nonzero(sample > 0)
     classes = sample[places]
     return [np.bincount(places[0][classes == number], minlength=len(mask)) for number in np.unique(classes)]
 
@@ -73,14 +74,19 @@ def fitted(extent: Sequence[float], box: Sequence[int]) -> tuple[int, int]:
 def paint(
     bands: np.ndarray, window: Window, size: tuple[int, int], mask: np.ndarray | None, colours: Sequence[str]
 ) -> Image.Image:
-    """`bands` are (1 or 3, row, column). `mask` numbers the structures from 1, in the order of `colours`."""
+    """`bands` are (1 or 3, row, column). `mask` numbers the structures from 1, in the order of `colours`.
+
+    Where `mask` is negative, which a label marks to be ignored, the picture is hatched.
+    """
     scaled = np.clip((bands.astype(np.float32) - window[0]) / ((window[1] - window[0]) or 1), 0, 1) * 255
     resized = [np.asarray(Image.fromarray(band).resize(size, Image.Resampling.BILINEAR)) for band in scaled]
     picture = np.dstack(resized * (3 // len(resized)))
     if mask is not None:
         if len(bands) > 1:
             picture = COLOUR_LEFT * picture + (1 - COLOUR_LEFT) * picture.mean(axis=2, keepdims=True)
-        classes = np.asarray(Image.fromarray(mask.astype(np.uint8)).resize(size, Image.Resampling.NEAREST))
+        classes = np.asarray(Image.fromarray(mask.astype(np.int32)).resize(size, Image.Resampling.NEAREST))
+        hatched = (classes < 0) & (np.indices(classes.shape).sum(axis=0) % HATCH_STEP == 0)
+        picture[hatched] = HATCH_GREY
         if (inside := classes > 0).any():
             opacity = np.where(find_boundaries(classes, mode="inner")[inside], 1.0, FILL)[:, None]
             tints = np.array([ImageColor.getrgb(colour) for colour in colours])[classes[inside] - 1]

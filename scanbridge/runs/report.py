@@ -16,6 +16,7 @@ from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.labels.table import read_label_table
 from scanbridge.data.layouts import find_domains
+from scanbridge.data.mask_folder import sizes_in
 from scanbridge.data.patients import describe_patients
 from scanbridge.io.formats import is_picture
 from scanbridge.io.scan import Scan
@@ -33,7 +34,7 @@ from scanbridge.report.templating import render
 from scanbridge.report.translation import translation_panels
 from scanbridge.report.views import views_of
 from scanbridge.runs.pipeline import Pipeline
-from scanbridge.runs.scoring import case_dice, mask_folder, mean_dice, worst_cases
+from scanbridge.runs.scoring import case_rows, mask_folder, worst_cases
 
 MODELS = ("before", "after")
 
@@ -76,9 +77,8 @@ def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, 
     titles = {model: f"{model.capitalize()} adaptation" if len(models) > 1 else "Model" for model in models}
     folders = {titles[model]: mask_folder(pipeline, domain, model) for model in models}
     scores = {titles[model]: metrics[model] for model in models if metrics[model]}
-    dice = {title: case_dice(each, plan) for title, each in scores.items()}
-    means = {case: [mean_dice(each[case]) for each in dice.values()] for case in case_dice(metrics["after"], plan)}
-    review = {row["case"]: {"scores": {}} | row | {"flags": flags_of(row)} for row in metrics.get("review", [])}
+    by_model, final = [case_rows(each, plan) for each in scores.values()], case_rows(metrics["after"], plan)
+    review = {row["case"]: _review_line(row) for row in metrics.get("review", [])}
     return {
         "name": domain.name,
         "role": metrics["role"],
@@ -86,13 +86,17 @@ def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, 
         "scores": scores,
         "review": review,
         "masks": folders[titles["after"]].relative_to(pipeline.folder.path).as_posix(),
-        "case_dice": dice,
-        "mean_dice": dict(sorted(means.items(), key=lambda pair: (pair[1][-1] is None, pair[1][-1]))),
+        "case_rows": {case: [each[case] for each in by_model] for case in tables.worst_first(final)},
         "pictures": {
             case.name: _panels(plan, domain, case, folders)
             for case in worst_cases(pipeline, domain, plan, metrics["after"])
         },
     }
+
+
+def _review_line(row: dict[str, Any]) -> dict[str, Any]:
+    unit, sizes = sizes_in(row)
+    return row | {"flags": flags_of(row), "unit": unit, "sizes": sizes}
 
 
 def _panels(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) -> list[dict[str, str]]:

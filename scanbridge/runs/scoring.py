@@ -16,7 +16,8 @@ from scanbridge.data.items import Item, image_item
 from scanbridge.data.mask_folder import read_review
 from scanbridge.data.scoring import scoring_items
 from scanbridge.data.stored_splits import StoredSplits
-from scanbridge.metrics.tables import as_segmented
+from scanbridge.metrics.scores import Row
+from scanbridge.metrics.tables import as_segmented, by_case, is_false_alarm, mean_dice, worst_first
 from scanbridge.metrics.verdict import verdict_of
 from scanbridge.planning.appearance import likest
 from scanbridge.planning.plan import Plan
@@ -38,27 +39,18 @@ def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
     return "train", [replace(case, label=None) for case in domain.part("train")[:PICTURED_CASES]]
 
 
-def case_dice(scores: dict[str, Any] | None, plan: Plan) -> dict[str, dict[str, float | None]]:
-    """By case and structure, from one model's entry in `metrics.json`."""
-    result: dict[str, dict[str, float | None]] = {}
-    for row in as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.one_piece}):
-        result.setdefault(row["case"], {})[row["structure"]] = row["dice"]
-    return result
-
-
-def mean_dice(by_structure: dict[str, float | None]) -> float | None:
-    """None if every structure is absent from both the mask and the labels."""
-    scored = [dice for dice in by_structure.values() if dice is not None]
-    return sum(scored) / len(scored) if scored else None
+def case_rows(scores: dict[str, Any] | None, plan: Plan) -> dict[str, list[Row]]:
+    """Each case's row for each structure, from one model's entry in `metrics.json`."""
+    return by_case(as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.one_piece}))
 
 
 def worst_cases(pipeline: Pipeline, domain: Domain, plan: Plan, after: dict[str, Any] | None) -> list[Case]:
     """Those to picture: scored cases by rising Dice, then others by rising confidence. Only the first keep labels."""
-    dice = {name: mean_dice(each) for name, each in case_dice(after, plan).items()}
+    ranked = worst_first(case_rows(after, plan))
     confidence = {row["case"]: row["confidence"] for row in read_review(mask_folder(pipeline, domain, "after"))}
     cases = [case for case in domain.cases if case.name in confidence]
-    scored = sorted((c for c in cases if c.name in dice), key=lambda c: (dice[c.name] is None, dice[c.name]))
-    others = sorted((replace(c, label=None) for c in cases if c.name not in dice), key=lambda c: confidence[c.name])
+    scored = sorted((c for c in cases if c.name in ranked), key=lambda c: ranked.index(c.name))
+    others = sorted((replace(c, label=None) for c in cases if c.name not in ranked), key=lambda c: confidence[c.name])
     return [*scored, *others][:PICTURED_CASES]
 
 
@@ -94,10 +86,11 @@ def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
 def _verdict(pipeline: Pipeline, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """Cases whose corrections were trained on would flatter the model, so they count as unlabelled."""
     learned = {row["case"] for row in (target["after"] or {}).get("cases", ()) if row.get("labels_trained_on")}
-    dice = {case: mean_dice(each) for case, each in case_dice(target["after"], plan).items() if case not in learned}
+    scored = {case: each for case, each in case_rows(target["after"], plan).items() if case not in learned}
+    dice = {case: mean_dice(each) for case, each in scored.items()}
     request = pipeline.request
     may_be_short = request.steps is not None or (request.minutes or math.inf) < pipeline.method.minutes
-    return verdict_of(target["review"], {case: each for case, each in dice.items() if each is not None}, may_be_short)
+    return verdict_of(target["review"], dice, may_be_short, [case for case in scored if is_false_alarm(scored[case])])
 
 
 def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any]:

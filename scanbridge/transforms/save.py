@@ -13,7 +13,7 @@ from scanbridge.common.stored import WEIGHTS
 from scanbridge.data.layouts import case_name
 from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.io.scan import Scan
-from scanbridge.metrics.volumes import volumes_of
+from scanbridge.metrics.volumes import mask_of, sizes_of
 from scanbridge.planning.plan import Plan
 
 
@@ -45,10 +45,10 @@ class SaveMaskd(SaveImaged):
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         pred = data["pred"]
-        source, channels = Path(pred.meta["filename_or_obj"]), Scan(pred.as_tensor().numpy(), pred.affine.numpy())
+        source, channels = Path(pred.meta["filename_or_obj"]), mask_of(pred, self.plan)
         row = {"case": data.get("case") or case_name(source)}
         row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar", "flags", "coverage")}
         row["scores"] = data["structure_scores"]
-        row |= {"ml": volumes_of(channels, self.plan), "model": self.model}
+        row |= sizes_of(channels, self.plan) | {"model": self.model}
         mask = Scan(self.plan.label_values[channels.voxels], channels.affine)
         return {**data, "saved_to": self.folder.add(row, mask, *data.get("images", [source]))}

@@ -6,8 +6,8 @@ from typing import Any, cast
 from monai.transforms import Transform
 
 from scanbridge.data.items import ScoringItem
-from scanbridge.io.scan import Scan
 from scanbridge.metrics.scores import score_case
+from scanbridge.metrics.volumes import mask_of
 from scanbridge.planning.plan import Plan
 
 
@@ -15,11 +15,8 @@ class ScoreMaskd(Transform):
     """Set `scores`: `pred` against the item's `label` file, on the original grid. An unlabelled item gets none."""
 
     def __init__(self, plan: Plan) -> None:
-        """Stored configs pass the plan. Each item's `labelling` holds its structures."""
+        self.plan = plan
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        pred = data["pred"]
-        others = tuple(pred.meta.get("other_affines", ()))
-        mask = Scan(pred.as_tensor().numpy(), pred.affine.numpy(), other_affines=others)
-        rows = score_case(mask, cast(ScoringItem, data))
+        rows = score_case(mask_of(data["pred"], self.plan), cast(ScoringItem, data))
         return {**data, "scores": [row | {"confidence": data.get("confidence")} for row in rows]}

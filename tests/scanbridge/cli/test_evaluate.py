@@ -29,6 +29,6 @@ def test_cases_whose_labels_were_trained_on_are_marked(heart, adapted, tmp_path,
     assert "flatter" in capsys.readouterr().out
 
 
-def test_a_missing_mask_is_an_error(heart, tmp_path, capsys):
+def test_a_folder_without_any_of_the_masks_is_an_error(heart, tmp_path, capsys):
     message = failure(capsys, "evaluate", "--predictions", tmp_path, heart / "ct_train", "--out", tmp_path / "scores")
-    assert "no mask for the case 'ct_train_1003'" in message
+    assert "no mask for any of the cases ct_train_1003" in message

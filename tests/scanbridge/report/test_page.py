@@ -61,7 +61,7 @@ def test_the_verdict_flags_and_scores_are_shown(tmp_path, monkeypatch):
         metrics = score_run(*arguments)
         first, second, *_ = metrics["domains"]["b"]["review"]
         first |= {"flags": ["may be <mirrored>"], "scores": {"x": 0.123}, "ml": {"x": 16543.0, "y": 1}}
-        second |= {"scores": {"x": None}, "ml": {"x": 0.00002, "y": 1}}
+        second |= {"scores": {"x": None}, "coverage": {"x": "outside"}, "ml": {"x": 0.00002, "y": 1}}
         return metrics | {"verdicts": {"b": VERDICT}}
 
     monkeypatch.setattr(training, "score_run", with_findings)
