@@ -9,6 +9,7 @@ from typing import Any
 from scanbridge.common.files import read_json
 from scanbridge.installed import BUNDLES, pretrained_bundles
 from scanbridge.planning.plan import Plan
+from scanbridge.sharing.terms import LICENSE, licence_text, terms_of
 from scanbridge.sharing.usable_configs import usable_configs
 
 SEGMENTER = BUNDLES / "scanbridge_segmenter/configs"
@@ -36,14 +37,16 @@ VARIANTS = {
 
 
 def copies() -> dict[Path, bytes]:
-    """What each copy must hold."""
+    """What each copy must hold. A LICENSE starts with the terms on its bundle's card, if that has any."""
     originals = {BUNDLES / bundle / "configs" / name: SEGMENTER / name for bundle in SHARED for name in SHARED[bundle]}
     for model in pretrained_bundles().values():
         for config in usable_configs(Plan.of_bundle(model)):
             originals[model / "configs" / config.name] = originals.get(config, config)
-    for configs in BUNDLES.rglob("configs"):
-        originals[configs.parent / "LICENSE"] = BUNDLES.parent / "LICENSE"
-    return {copy: original.read_bytes() for copy, original in originals.items()}
+    licences = {
+        configs.parent / LICENSE: licence_text(terms_of(configs.parent), BUNDLES.parent / LICENSE).encode()
+        for configs in BUNDLES.rglob("configs")
+    }
+    return licences | {copy: original.read_bytes() for copy, original in originals.items()}
 
 
 def unusable() -> list[Path]:

@@ -19,7 +19,9 @@ from scanbridge.installed import BUNDLES
 from scanbridge.metrics.tables import AS_SEGMENTED, format_figure
 from scanbridge.model import Model
 from scanbridge.networks import read_tensors, write_tensors
-from scanbridge.sharing.bundle_writer import CARD, METADATA
+from scanbridge.sharing.bundle_writer import keep_licence
+from scanbridge.sharing.metadata import METADATA
+from scanbridge.sharing.terms import CARD, terms_of
 
 RECIPES = read_json(Path(__file__).with_suffix(".json"))
 
@@ -59,8 +61,7 @@ def card(text: str, name: str, scores: dict[str, Any]) -> str:
     terms = (
         "\n".join(["| Folder | Set | Licence |", "|---|---|---|", *sets])
         + f"\n\nEach set's own team labelled its scans. {data['copies']}\n\n"
-        f"The weights are under [{data['licence']}]({RECIPES['licences'][data['licence']]}){restriction}. "
-        "`LICENSE` covers the configs.\n"
+        f"The weights are under [{data['licence']}]({RECIPES['licences'][data['licence']]}){restriction}.\n"
         "The data's licences were read in public copies and catalogues, not on the owners' own pages.\n\n"
     )
     made = f"This command made it, on one CPU thread:\n\n```sh\nscanbridge {recipe['command']} --out run\n```\n\n"
@@ -87,6 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     halve(bundle)
     scores = scores_of(bundle, options.data.absolute(), list(data["sets"]))
     write_text(bundle / CARD, card((bundle / CARD).read_text(encoding="utf-8"), options.name, scores))
+    keep_licence(bundle, bundle, terms_of(bundle))
     means = {f"Dice on {domain}": round(own["mean"]["dice"]["mean"], 1) for domain, own in scores.items()}
     about = {"description": recipe["about"], "eval_metrics": means, "weights_licence": data["licence"]}
     write_json(bundle / METADATA, read_json(bundle / METADATA) | about)

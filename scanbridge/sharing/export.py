@@ -8,13 +8,15 @@ from pathlib import Path
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.extras import require_extra
-from scanbridge.common.files import PathLike, atomic_files, atomic_folder
+from scanbridge.common.files import PathLike, atomic_files, atomic_folder, read_json, write_json
 from scanbridge.common.stored import WEIGHTS
 from scanbridge.networks import load_model
 from scanbridge.planning.plan import Plan
 from scanbridge.sharing import archive, hub
-from scanbridge.sharing.bundle_writer import CARD, LICENSE, write_bundle
+from scanbridge.sharing.bundle_writer import keep_licence, write_bundle
+from scanbridge.sharing.metadata import METADATA, description_and_scores
 from scanbridge.sharing.models import is_hub_address
+from scanbridge.sharing.terms import CARD, terms_of
 from scanbridge.sharing.training_record import read_stages
 
 
@@ -56,9 +58,11 @@ def export(bundle: Path, out: PathLike, form: str | None = None, public: bool = 
 
 
 def clean_copy(bundle: Path, folder: Path, trust: bool) -> Path:
-    """The plan, weights, card and licence, with our own configs. Whatever else lay in the bundle stays behind."""
-    write_bundle(folder, Plan.of_bundle(bundle), load_model(bundle, trust), read_stages(bundle))
-    for text in (CARD, LICENSE):
-        if (bundle / text).is_file():
-            shutil.copyfile(bundle / text, folder / text)
+    """The plan, weights, scores, card and licence, with our own configs. All else in the bundle stays behind."""
+    terms = terms_of(bundle)
+    write_bundle(folder, Plan.of_bundle(bundle), load_model(bundle, trust), read_stages(bundle), terms)
+    write_json(folder / METADATA, read_json(folder / METADATA) | description_and_scores(bundle))
+    keep_licence(bundle, folder, terms)
+    if (bundle / CARD).is_file():
+        shutil.copyfile(bundle / CARD, folder / CARD)
     return folder

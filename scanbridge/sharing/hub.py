@@ -12,11 +12,13 @@ from huggingface_hub import HfApi, ModelInfo
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import PathLike, write_text
 from scanbridge.common.stored import PLAN
-from scanbridge.sharing.bundle_writer import CARD, DATA_FILES
+from scanbridge.sharing.bundle_writer import DATA_FILES
+from scanbridge.sharing.terms import CARD, licences_in, terms_of
 
 # A `Path` keeps only one of the two slashes.
 ADDRESS = re.compile(r"hf://?(?P<repository>[\w.-]+/[\w.-]+)(?:@(?P<revision>.+))?")
-HEADER = "---\nlibrary_name: monai\ntags: [scanbridge, medical]\n---\n\n"
+# Among the hub's ids for licences. It refuses a card with one that it does not know.
+HUB_LICENCES = re.compile(r"apache-2\.0|mit|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0")
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def _at(address: PathLike) -> Iterator[re.Match[str]]:
 
 
 def download(address: PathLike) -> Path:
-    """The model's plan, weights and texts. Its configs are not even fetched."""
+    """The model's plan, weights, metadata and texts. Its other configs are not even fetched."""
     with _at(address) as match:
         files = [file.as_posix() for file in DATA_FILES]
         folder = Path(HfApi().snapshot_download(match["repository"], revision=match["revision"], allow_patterns=files))
@@ -47,7 +49,7 @@ def download(address: PathLike) -> Path:
 
 def publish(bundle: Path, address: PathLike, public: bool) -> None:
     """Upload a scratch copy of a bundle. An earlier model there stays in the repository's history."""
-    write_text(bundle / "README.md", HEADER + (bundle / CARD).read_text(encoding="utf-8"))
+    write_text(bundle / "README.md", _header(bundle) + (bundle / CARD).read_text(encoding="utf-8"))
     with _at(address) as match:
         hub, name, branch = HfApi(), match["repository"], match["revision"]
         hub.create_repo(name, private=not public, exist_ok=True)
@@ -62,6 +64,15 @@ def publish(bundle: Path, address: PathLike, public: bool) -> None:
                 hub.create_branch(name, branch=branch, exist_ok=True)
             _check_content(hub.model_info(name, revision=branch), f"hf://{name}@{branch}")
         hub.upload_folder(repo_id=name, folder_path=bundle, revision=branch, delete_patterns="configs/*")
+
+
+def _header(bundle: Path) -> str:
+    """What the hub shows beside the card, and filters by."""
+    fields = ["library_name: monai", "tags: [scanbridge, medical]"]
+    if licences := licences_in(terms_of(bundle)):
+        name = " and ".join(licences).lower().replace(" ", "-")
+        fields.append(f"license: {name if HUB_LICENCES.fullmatch(name) else 'other'}")
+    return "\n".join(["---", *fields, "---\n\n"])
 
 
 def _check_content(existing: ModelInfo, address: str) -> None:

@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pytest
 from helpers import finished, read, voxels
+from huggingface_hub import ModelCard
 
 pytestmark = pytest.mark.slow
 
@@ -100,7 +101,7 @@ def test_a_published_model_is_private_and_comes_back_whole(heart, adapted, hub, 
     hub.requests.clear()
     scan = heart / "ct_train/ct_train_1003_image.nii.gz"
     assert finished("segment", "hf://lab/heart", scan, "--out", tmp_path / "ours", env=hub.environment)[0] == 0
-    assert not [path for path in hub.requests if "configs" in path]
+    assert {path.partition("configs/")[2] for path in hub.requests if "configs" in path} == {"metadata.json"}
 
     download = "download --name heart --source huggingface_hub --repo lab/heart --version main --bundle_dir zoo"
     segment = f"run --config_file zoo/heart/configs/inference.json --dataset_dir {scan} --output_dir theirs"
@@ -111,6 +112,18 @@ def test_a_published_model_is_private_and_comes_back_whole(heart, adapted, hub, 
     for folder in ("ours", "theirs"):
         expected = voxels(adapted / "masks/target-1/ct_train_1003.nii.gz")
         np.testing.assert_array_equal(voxels(tmp_path / folder / "ct_train_1003.nii.gz"), expected)
+
+
+@pytest.mark.slow
+def test_the_hub_shows_the_licence_and_the_scores_and_gives_them_back(hub, tmp_path):
+    assert finished("export", "heart", "--out", "hf://lab/heart", env=hub.environment)[0] == 0
+    card = ModelCard(hub.repositories["lab/heart"]["files"]["README.md"].decode())
+    assert card.data.license == "cc-by-nc-sa-4.0"
+    assert "non-commercial" in card.text
+    assert "88.2" in card.text
+    assert finished("export", "hf://lab/heart", "--out", tmp_path / "back", env=hub.environment)[0] == 0
+    metadata = read(tmp_path / "back/configs/metadata.json")
+    assert (metadata["weights_licence"], metadata["eval_metrics"]["Dice on cine"]) == ("CC BY-NC-SA 4.0", 88.2)
 
 
 def test_a_branch_is_made_or_reused_and_main_left_alone(hub, tmp_path):
