@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 
-from scanbridge.common.errors import UserError, suggestion
+from scanbridge.common.errors import UserError, suggestion, warn_once
+from scanbridge.data.checking.sense import read_nonsense
 from scanbridge.data.dataset import Case, Domain, Structure
 from scanbridge.data.discovery.found_labels import require_no_doubt
 from scanbridge.data.items import ScoringItem, labelled_item
@@ -80,6 +81,8 @@ def scoring_items(
         if len(labelling.unlabelled) == len(structures):
             raise UserError(f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names.")
         logger.warning("warning: %s: no label holds %s, so that is not scored.", domain.folder, names)
+    for text in read_nonsense(domain, cases):
+        warn_once(text)
     return [
         {
             **labelled_item(case, model_domain, labelling),

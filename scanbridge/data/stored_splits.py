@@ -11,7 +11,7 @@ from typing import Any
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import check_format, read_json, write_json
-from scanbridge.data.checking.check import voxel_digest
+from scanbridge.data.checking.leaks import voxel_digest
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.labels.files import label_digest
 from scanbridge.data.patients import dicom_patient, is_proven, leading_text, patients_by_name

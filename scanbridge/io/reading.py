@@ -191,4 +191,7 @@ def _whole_numbers(voxels: np.ndarray, path: Path) -> np.ndarray:
             raise UserError(
                 f"{path}: its values were scaled to fit a byte, which has changed them. Save the originals as uint16."
             )
-    raise UserError(f"{path}: holds fractions, so it is no label map. Resample labels by nearest neighbour.")
+    raise UserError(
+        f"{path}: holds fractions, so it is no label map, but interpolated or probabilities. "
+        "Resample the original labels by nearest neighbour, or save the likeliest structure of each voxel."
+    )

@@ -12,11 +12,12 @@ import numpy as np
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.wording import by_channel, times
-from scanbridge.data.checking.check import Findings, Seen
+from scanbridge.data.checking.findings import Findings, Seen
 from scanbridge.data.dataset import Domain
 from scanbridge.data.discovery.case_lists import LIST_LAYOUT
 from scanbridge.data.discovery.left_out import skipped_files, some_paths
 from scanbridge.data.labels.files import files_in
+from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.patients import describe_patients
 
@@ -35,13 +36,16 @@ def summarise_domain(domain: Domain, findings: Findings, among: Sequence[Domain]
     if not seen:
         return facts
 
-    orientations = Counter(scan.orientation for scan in seen)
-    facts += [
-        f"Voxels       {_span([scan.size.shape for scan in seen])}",
-        f"Spacing      {_span([scan.size.spacing.round(4) for scan in seen])} mm",
-        f"Orientation  {', '.join(f'{codes} ({count})' for codes, count in orientations.most_common())}",
-        f"Intensities  {_intensities(seen[0])}",
-    ]
+    if pictures := [scan for scan in seen if scan.size.is_picture]:
+        facts.append(f"Pixels       {_span([scan.size.shape[:2] for scan in pictures])}")
+    if volumes := [scan for scan in seen if not scan.size.is_picture]:
+        orientations = Counter(scan.orientation for scan in volumes)
+        facts += [
+            f"Voxels       {_span([scan.size.shape for scan in volumes])}",
+            f"Spacing      {_span([scan.size.spacing.round(4) for scan in volumes])} mm",
+            f"Orientation  {', '.join(f'{codes} ({count})' for codes, count in orientations.most_common())}",
+            f"Intensities  {_intensities(volumes[0])}",
+        ]
     channels = Counter(", ".join(scan.channels) if len(scan.channels) > 1 else "one" for scan in seen)
     if set(channels) != {"one"}:
         facts.append(f"Channels     {'; '.join(f'{names} ({count})' for names, count in channels.most_common())}")
@@ -50,15 +54,19 @@ def summarise_domain(domain: Domain, findings: Findings, among: Sequence[Domain]
         found[value].append(voxels)
     labels = [(value, "no name") for value in sorted(found)]
     with suppress(UserError):
-        labels = [(structure.values[0], structure.name) for structure in table_of(domain)] or labels
-    return facts + [f"Label {value:<7}{name}, {_extent(found[value])}" for value, name in labels]
+        labels = [(structure.values[0], structure.name) for structure in without_ignore(table_of(domain))] or labels
+    facts += [f"Label {value:<7}{name}, {_extent(found[value], bool(volumes))}" for value, name in labels]
+    if ignored := [scan.sense.ignored for scan in seen if scan.sense and scan.sense.ignored]:
+        facts.append(f"Ignored      {_extent(ignored, bool(volumes))}, in no loss and no score")
+    return facts
 
 
-def _extent(voxels: Sequence[int]) -> str:
+def _extent(voxels: Sequence[int], of_volumes: bool) -> str:
     """`voxels` has a count for each case that holds the structure."""
     cases = f"in {len(voxels)} case{'s' * (len(voxels) != 1)}"
     span = " to ".join(f"{count:,}" for count in sorted({min(voxels), max(voxels)})) if voxels else ""
-    return f"{cases}, with {span} voxels" if span else cases
+    size = f"{span} voxels" if of_volumes else f"an area of {span} pixels"
+    return f"{cases}, with {size}" if span else cases
 
 
 def _titled(title: str, lines: Sequence[str]) -> list[str]:

@@ -40,7 +40,7 @@ class Labelling:
         """
         stored = LabelMap.read(label, self.table, image)
         classes, ignored = stored.as_classes(self.structures), stored.ignored()
-        skipped = None if declares_ignore(self.table) else skipped_slices(stored.scan.volume)
+        skipped = None if declares_ignore(self.table) else skipped_slices(stored.scan.volume, stored.scan.spacing)
         if ignored is None and skipped is None:
             return classes
         voxels = classes.voxels.astype(np.int16)

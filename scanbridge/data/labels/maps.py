@@ -14,6 +14,7 @@ from scanbridge.common.masks import bounding_box, value_counts
 from scanbridge.data.dataset import Structure, numbered, structure_key
 from scanbridge.data.labels.files import Label, label_digest, own_names, read_label_files
 from scanbridge.data.labels.ignoring import IGNORE, is_ignore, without_ignore
+from scanbridge.data.labels.interpolation import INTERPOLATED, interpolated_value
 from scanbridge.io.dicom.labels import dicom_label_at
 from scanbridge.io.scan import Scan
 
@@ -38,7 +39,12 @@ class LabelMap:
 
     @classmethod
     def of(cls, scan: Scan, path: Label, table: Sequence[Structure]) -> LabelMap:
-        return cls(scan, _named(tuple(value_counts(scan.voxels)), scan.layers, path, table))
+        try:
+            return cls(scan, _named(tuple(value_counts(scan.voxels)), scan.layers, path, table))
+        except UndeclaredError as error:
+            if interpolated_value(scan.volume):
+                raise UserError(f"{path}: looks interpolated: {INTERPOLATED}") from error
+            raise
 
     def ignored(self) -> np.ndarray | None:
         """Which voxels have a value to ignore, if any has."""
@@ -112,5 +118,8 @@ def _stored_values(label: Label, content: str) -> tuple[tuple[int, ...], int]:
 
 def drawn_in(label: Label, table: Sequence[Structure]) -> set[str]:
     """The `structure_key` of each structure that a label holds."""
-    names = _named(*_stored_values(label, label_digest(label)), label, table)
+    try:
+        names: Mapping[int, str] = _named(*_stored_values(label, label_digest(label)), label, table)
+    except UndeclaredError:
+        names = LabelMap.read(label, table).names  # fails too, and has the voxels to say why
     return {structure_key(name) for name in names.values() if not is_ignore(name)}

@@ -13,6 +13,7 @@ from scanbridge.common.masks import bounding_box
 LEAST_DICE, LEAST_WIDTH = 0.5, 0.25
 LEAST_AREA = 20  # voxels
 THIN = 2  # slices in a row
+FLAT = 10  # times as wide as a slice is thick. No lesion is so flat and lies in the plane of the slices.
 
 
 class Skipped(NamedTuple):
@@ -22,7 +23,7 @@ class Skipped(NamedTuple):
     slices: np.ndarray
 
 
-def skipped_slices(label: np.ndarray) -> Skipped | None:
+def skipped_slices(label: np.ndarray, spacing: np.ndarray) -> Skipped | None:
     """The blank slices that cut through a structure or, where only single slices are drawn, that may hold one."""
     if min(label.shape) == 1 or not label.any():
         return None
@@ -36,13 +37,17 @@ def skipped_slices(label: np.ndarray) -> Skipped | None:
         gaps = [(drawn[at], drawn[at + 1]) for at in np.flatnonzero(np.diff(drawn) > 1)]
         least = max(LEAST_AREA, LEAST_WIDTH * areas.max())
         cuts = [(first, last) for first, last in gaps if _goes_on(slices[first], slices[last], least)]
-        if not cuts:
-            continue
-        start, size = box[axis].start, label.shape[axis]
-        if len(drawn) <= THIN * (len(gaps) + 1):
-            return Skipped(axis, _between_samples(drawn + start, areas[drawn], size))
-        return Skipped(axis, start + np.concatenate([np.arange(first + 1, last) for first, last in cuts]))
+        start, runs = box[axis].start, len(gaps) + 1
+        if (cuts and len(drawn) <= THIN * runs) or (len(drawn) == runs and is_flat(areas.max(), spacing, axis)):
+            return Skipped(axis, _between_samples(drawn + start, areas[drawn], label.shape[axis]))
+        if cuts:
+            return Skipped(axis, start + np.concatenate([np.arange(first + 1, last) for first, last in cuts]))
     return None
+
+
+def is_flat(area: int, spacing: np.ndarray, axis: int) -> bool:
+    """Whether so many voxels in one slice are too wide to be a whole structure."""
+    return bool(np.sqrt(area * np.delete(spacing, axis).prod()) >= FLAT * spacing[axis])
 
 
 def _goes_on(first: np.ndarray, second: np.ndarray, least_overlap: float) -> bool:

@@ -1,0 +1,59 @@
+"""Scans and patients that are there twice, so that a score may be too high."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+import nibabel as nib
+
+from scanbridge.data.checking.findings import Findings, Seen
+from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.patients import is_proven
+from scanbridge.io.channels import as_grey
+from scanbridge.io.scan import Scan
+
+
+def voxel_digest(image: Scan) -> str:
+    """A hash that is the same in any format and axis order. Colours count by their grey, as in stored splits."""
+    digest = hashlib.sha256()
+    for volume in as_grey(image).voxels:
+        upright = nib.orientations.apply_orientation(volume, nib.io_orientation(image.affine))
+        digest.update(str(upright.shape).encode())
+        for plane in upright.T:
+            digest.update(plane.tobytes())
+    return digest.hexdigest()[:24]
+
+
+def repeats(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[tuple[str, bool]]:
+    """Each scan that is there twice, and whether it lies in both the training and the test part of one domain."""
+    earlier: dict[str, list[tuple[Domain, Case]]] = {}
+    found = []
+    for domain in domains:
+        for case in (case for case in domain.cases if case in seen):
+            twins = earlier.setdefault(seen[case].voxels, [])
+            leaks = [twin for home, twin in twins if home is domain and twin.part != case.part]
+            if twins:
+                twin = (leaks or [twin for home, twin in twins if home is domain] or [twins[0][1]])[0]
+                text = f"{case.image}: is the same scan as {twin.image}. Remove one, or a test score may be too high."
+                found.append((text, bool(leaks)))
+            twins.append((domain, case))
+    return found
+
+
+def note_shared_patients(domain: Domain, findings: Findings) -> None:
+    """Between a folder's own parts. DICOM's id is proof of that, and a name only a sign."""
+    validation = [case for case in domain.part("train") if case.split == "validation"]
+    training = [case for case in domain.part("train") if case.split != "validation"]
+    earlier: dict[str, tuple[str, Case]] = {}
+    for part, cases in (("training", training), ("validation", validation), ("test", domain.part("test"))):
+        for case in (case for case in cases if case.patient):
+            other_part, twin = earlier.setdefault(str(case.patient), (part, case))
+            if other_part != part:
+                how = "is listed as" if domain.lists_patients else "is named like"
+                sign = "has the patient id of" if is_proven(case.patient) else f"{how} a scan of the same patient as"
+                # The validation curve chooses nothing, so a leak into it spoils no model and no test score.
+                (findings.problems if is_proven(case.patient) and part == "test" else findings.warnings).append(
+                    f"{case.image}: {sign} the {other_part} scan {twin.image}. "
+                    f"Keep each patient in one part, or a {part} score may be too high."
+                )
