@@ -7,15 +7,24 @@ import math
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from scanbridge.io.formats import DETACHED, files_of, is_dicom, stem_of, suffix_of
+from scanbridge.io.formats import DETACHED, ITK_VOLUMES, files_of, is_dicom, stem_of, suffix_of
 from scanbridge.io.scan import BEST_COMPRESSION, LPS_TO_RAS, Content, Scan, check_size, checked, from_itk, time_points
-from scanbridge.io.volumes.itk_headers import as_declared, header_fields, is_nrrd, missing_kinds
+from scanbridge.io.volumes.checksums import verify_checksum
+from scanbridge.io.volumes.itk_headers import (
+    as_declared,
+    declare_units,
+    declared_units,
+    header_fields,
+    is_nrrd,
+    missing_kinds,
+)
 
 # Named, since ITK's own choice knows lower-case endings only.
 IO = {".mha": "MetaImageIO", ".mhd": "MetaImageIO"} | dict.fromkeys((".nrrd", ".nhdr", ".seg.nrrd"), "NrrdImageIO")
@@ -66,7 +75,10 @@ def read_itk(path: Path) -> sitk.Image:
         is_list = suffix_of(path) in DETACHED and len(files) == 1  # of one file a slice, whose sizes we do not know
         if not is_list and math.prod(shape) > BEST_COMPRESSION * sum(file.stat().st_size for file in files):
             raise EOFError("its voxels are missing")
-        return reader.Execute()
+        image = reader.Execute()
+    if suffix_of(path) in ITK_VOLUMES:
+        verify_checksum(path, sitk.GetArrayViewFromImage(image))
+    return image
 
 
 def read_itk_scan(path: Path, content: Content) -> Scan:
@@ -83,10 +95,16 @@ def voxel_file(header: Path) -> Path:
 
 
 def write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
-    original = None
-    with suppress(RuntimeError):  # ITK reads neither NIfTI-2 nor a sheared sform
-        original = None if is_dicom(like) else itk_header(like)
+    """With the numbers and the unit of `like`, so that every viewer lays the two over each other.
+
+    Where the format of `path` cannot name that unit, the numbers are in millimetres instead.
+    """
+    original, units = None, declared_units(like)
+    if is_nrrd(path) or {*units} == {"mm"} or (suffix_of(path) in ITK_VOLUMES and len({*units}) == 1):
+        with suppress(RuntimeError):  # ITK reads neither NIfTI-2 nor a sheared sform
+            original = None if is_dicom(like) else itk_header(like)
     if original is None or math.prod(original.GetSize()) != scan.volume.size:  # its last axis may be channels
+        units = ["mm"] * 3
         image, axes = sitk.GetImageFromArray(scan.volume.T), (LPS_TO_RAS @ scan.affine)[:3]
         geometry = scan.spacing.tolist(), axes[:, 3].tolist(), (axes[:, :3] / scan.spacing).ravel().tolist()
     else:
@@ -102,8 +120,10 @@ def write_itk(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> 
     try:
         sitk.WriteImage(image, str(named), useCompression=not detached)
         named.rename(path)
+        if {*units} != {"mm"}:
+            declare_units(path, [*units, "", ""][: image.GetDimension()])
         whole = sitk.Hash(read_itk(path)) == sitk.Hash(image)
-    except (RuntimeError, EOFError):
+    except (RuntimeError, EOFError, zlib.error):
         whole = False
     if not whole:  # on a full disk, ITK may cut a file short and say nothing
         raise OSError(errno.EIO, "it was cut short")

@@ -9,11 +9,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from scanbridge.io.formats import suffix_of
+from scanbridge.io.formats import ITK_VOLUMES, suffix_of
 from scanbridge.io.scan import Scan, unoriented, unsized, with_warning
+from scanbridge.io.units import MILLIMETRES, unit_symbol
 
 LONGEST_HEADER = 2**20  # bytes
-MM_PER_UNIT = {"m": 1000.0, "cm": 10.0} | dict.fromkeys(("um", "µm", "μm", "micron", "microns", "micrometer"), 0.001)
 ANATOMICAL_SPACE = re.compile(r"ras|las|lps|right|left", re.IGNORECASE)
 META_MATRIX = ("transformmatrix", "orientation", "rotation")  # three names for one field
 
@@ -22,12 +22,17 @@ def is_nrrd(path: Path) -> bool:
     return suffix_of(path).endswith((".nrrd", ".nhdr"))
 
 
-def header_fields(path: Path) -> dict[str, str]:
-    """By their names in lower case and without spaces."""
+def text_header(path: Path) -> bytes:
+    """Up to where the voxels start, if they are in the same file."""
     with path.open("rb") as stream:
         start = stream.read(LONGEST_HEADER)
-    end, sign = (rb"\r?\n\r?\n", ": ") if is_nrrd(path) else (rb"ElementDataFile", "=")
-    lines = re.split(end, start, maxsplit=1)[0].decode(errors="replace").splitlines()
+    end = re.search(rb"\r?\n\r?\n" if is_nrrd(path) else rb"ElementDataFile.*\n", start)
+    return start[: end.end()] if end else start
+
+
+def header_fields(path: Path) -> dict[str, str]:
+    """By their names in lower case and without spaces."""
+    lines, sign = text_header(path).decode(errors="replace").splitlines(), ": " if is_nrrd(path) else "="
     parts = (line.partition(sign) for line in lines if sign in line and not line.startswith("#"))
     return {name.replace(" ", "").lower(): value.strip() for name, _, value in parts}
 
@@ -44,20 +49,23 @@ def missing_kinds(fields: dict[str, str]) -> str | None:
 def as_declared(scan: Scan, path: Path) -> Scan:
     """Complete what ITK has read with the fields that it ignores, and say what the header lacks."""
     fields = header_fields(path)
-    declared = _nrrd(scan, fields) if is_nrrd(path) else _metaimage(scan, fields)
+    declared = in_millimetres(scan, path)
+    declared = _nrrd(declared, fields) if is_nrrd(path) else _metaimage(declared, fields)
     return declared if np.allclose(declared.affine, scan.affine) else replace(declared, other_affines=(scan.affine,))
 
 
 def _nrrd(scan: Scan, fields: dict[str, str]) -> Scan:
     if "spacedirections" in fields:
-        scan = _in_millimetres(scan, fields.get("spaceunits", ""))
         scan = unsized(scan, range(fields["spacedirections"].count("("), 3))
         return scan if ANATOMICAL_SPACE.match(fields.get("space", "")) else unoriented(scan)
-    kinds = (fields.get("kinds") or missing_kinds(fields) or "domain " * 3).lower().split()
-    steps = zip(fields.get("spacings", "").lower().split(), kinds, strict=False)
-    known = [step != "nan" for step, kind in steps if kind in ("domain", "space", "???", "none")] + [False] * 3
-    scan = _in_millimetres(scan, fields.get("units", "")) if any(known) else scan
+    known = [step != "nan" for step in _of_space(fields.get("spacings", "").lower().split(), fields)] + [False] * 3
     return unoriented(unsized(scan, [axis for axis in range(3) if not known[axis]]))
+
+
+def _of_space(values: list[str], fields: dict[str, str]) -> list[str]:
+    """Of an NRRD's values for each axis, those that are not of channels or time."""
+    kinds = (fields.get("kinds") or missing_kinds(fields) or "domain " * 3).lower().split()
+    return [value for value, kind in zip(values, kinds, strict=False) if kind in ("domain", "space", "???", "none")]
 
 
 def _metaimage(scan: Scan, fields: dict[str, str]) -> Scan:
@@ -66,7 +74,7 @@ def _metaimage(scan: Scan, fields: dict[str, str]) -> Scan:
     if (slope, offset) != (1, 0):
         scan = replace(scan, voxels=scan.voxels * np.float32(slope) + np.float32(offset))
     steps = (fields.get("elementspacing") or fields.get("elementsize", "")).split()
-    scan = unsized(_in_millimetres(scan, fields.get("distanceunits", "")) if steps else scan, range(len(steps), 3))
+    scan = unsized(scan, range(len(steps), 3))
     letters = fields.get("anatomicalorientation", "").upper()
     if letters == "RAI" or any(name in fields for name in META_MATRIX):
         return scan
@@ -83,7 +91,33 @@ def _metaimage(scan: Scan, fields: dict[str, str]) -> Scan:
     return with_warning(replace(scan, affine=affine), warning)
 
 
-def _in_millimetres(scan: Scan, units: str) -> Scan:
-    factors = [MM_PER_UNIT.get(unit, 1.0) for unit in re.findall(r'[^"\s]+', units.lower())]
-    factors = factors * 3 if len(factors) == 1 else factors + [1.0] * 3
-    return replace(scan, affine=np.diag([*factors[:3], 1]) @ scan.affine)
+def declared_units(path: Path) -> list[str]:
+    """The unit along x, y and z, as a key of `MILLIMETRES` if it is a known length. Any other file has millimetres."""
+    fields = header_fields(path) if suffix_of(path) in ITK_VOLUMES and path.is_file() else {}
+
+    def names_in(field: str) -> list[str]:
+        return [name.strip('"') for name in re.findall(r'".*?"|\S+', fields.get(field, ""))]
+
+    names = names_in("spaceunits") or _of_space(names_in("units"), fields) or names_in("distanceunits")
+    names = names * 3 if len(names) == 1 else [*names, "", "", ""]
+    return [unit_symbol(name) or name if name.strip("? ") else "mm" for name in names[:3]]
+
+
+def in_millimetres(scan: Scan, path: Path) -> Scan:
+    """Programs that are built on ITK ignore the unit, and so leave it out of the labels that they save."""
+    units = declared_units(path)
+    if unknown := [unit for unit, size in zip(units, scan.shape, strict=True) if unit not in MILLIMETRES and size > 1]:
+        warning = f"gives its voxel size in {unknown[0]!r}, so no length or volume is known. Save it in millimetres."
+        return with_warning(replace(scan, has_size=False), warning)
+    if (factors := [MILLIMETRES.get(unit, 1.0) for unit in units]) == [1.0] * 3:
+        return scan
+    return replace(scan, affine=np.diag([*factors, 1]) @ scan.affine, other_affines=(scan.affine,))
+
+
+def declare_units(path: Path, units: list[str]) -> None:
+    """Add a unit for each axis to a header that ITK has written, since it writes none. A MetaImage has one for all."""
+    if is_nrrd(path):
+        line, before = "space units: " + " ".join(f'"{unit}"' for unit in units), b"\nspace directions:"
+    else:
+        line, before = f"DistanceUnits = {units[0]}", b"\nDimSize"
+    path.write_bytes(path.read_bytes().replace(before, b"\n" + line.encode() + before, 1))

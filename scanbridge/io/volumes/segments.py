@@ -18,6 +18,7 @@ from scanbridge.io.formats import SEGMENTS, suffix_of
 from scanbridge.io.overlaps import merged
 from scanbridge.io.scan import Content, Scan, from_itk
 from scanbridge.io.volumes.itk_files import itk_header, read_itk
+from scanbridge.io.volumes.itk_headers import in_millimetres
 
 
 class Segment(NamedTuple):
@@ -54,14 +55,14 @@ def segment_names(path: Path) -> dict[int, str]:
 def read_segments(path: Path, content: Content) -> Scan:
     image, segments = read_itk(path), _segments(path)
     if image.GetNumberOfComponentsPerPixel() == 1:
-        return from_itk(image, path)
+        return in_millimetres(from_itk(image, path), path)
     layers = [
         from_itk(sitk.VectorIndexSelectionCast(image, n), path) for n in range(image.GetNumberOfComponentsPerPixel())
     ]
     if not segments or any(not 0 <= segment.layer < len(layers) for segment in segments.values()):
         raise EOFError("its segments do not match its layers")
     masks = (layers[segment.layer].volume == segment.value for segment in segments.values())
-    return Scan.of_volume(merged(masks), layers[0].affine)
+    return in_millimetres(Scan.of_volume(merged(masks), layers[0].affine), path)
 
 
 def uncropped(label: Scan, image: Scan) -> Scan:
