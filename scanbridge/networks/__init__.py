@@ -130,16 +130,16 @@ def start_network(
     if encoder and (initial_bundle or not usual):
         raise UserError("Only a new convnext network starts from a pretrained encoder. Leave the encoder out.")
     if usual and initial_bundle is None:
-        _load_encoder(network, encoder or usual["name"])
+        _load_encoder(network, encoder or usual["name"], pin=None if encoder else usual)
     adapted = initial_bundle is not None and Plan.of_bundle(initial_bundle).extra_routes > 0
     return load_network(network, initial_bundle, device, drop_extra=adapted)
 
 
-def _load_encoder(network: nn.Module, source: PathLike) -> None:
+def _load_encoder(network: nn.Module, source: PathLike, pin: dict[str, str] | None) -> None:
     from scanbridge.networks.pretrained import read_weights, weights_file  # segmenting does without the hub's client
 
     advice = "give its weights with --encoder FILE, or train from scratch with --network unet."
-    weights = read_weights(weights_file(source, "encoder", advice))
+    weights = read_weights(weights_file(source, "encoder", advice, pin))
     try:
         network.get_submodule("source.encoder").load_pretrained(weights)  # type: ignore[operator]
     except (KeyError, IndexError, RuntimeError) as error:

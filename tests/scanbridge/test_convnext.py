@@ -3,7 +3,11 @@ import timm
 import torch
 from helpers import TINY, blob_folder, failure, run, weights
 from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors.torch import save_file
 
+from retouch_mdt.metrics.perception import INCEPTION
+from retouch_mdt.vgg import VGG16
+from scanbridge.common.errors import DownloadError
 from scanbridge.networks import pretrained
 from scanbridge.segmenters.convnext import Encoder
 
@@ -24,7 +28,7 @@ def test_the_encoder_computes_what_timms_does(classifier, channels):
 
 
 def test_offline_training_takes_a_file_or_says_what_to_do(classifier, tmp_path, monkeypatch, capsys):
-    def offline(*_):
+    def offline(*_, **__):
         raise LocalEntryNotFoundError("no connection")
 
     monkeypatch.setattr(pretrained, "hf_hub_download", offline)
@@ -42,3 +46,20 @@ def test_offline_training_takes_a_file_or_says_what_to_do(classifier, tmp_path, 
     assert weights(tmp_path / "run/bundle")[f"source.encoder.{name}"].equal(classifier.state_dict()[name])
     assert "that its maker chose" in (tmp_path / "run/bundle/docs/README.md").read_text()
     run("segment", tmp_path / "run", data / "images", "--out", tmp_path / "masks")
+
+
+def test_the_default_download_must_have_its_hash_and_a_users_own_need_not(classifier, tmp_path, monkeypatch, capsys):
+    def download(name, file, revision):
+        revisions.append(revision)
+        return tmp_path / "other.safetensors"
+
+    revisions = []
+    save_file(classifier.state_dict(), tmp_path / "other.safetensors")
+    monkeypatch.setattr(pretrained, "hf_hub_download", download)
+    command = ("train", "--source", blob_folder(tmp_path / "a"), "--out", tmp_path / "run", "--steps", 1, *TINY)
+    assert "other.safetensors: is damaged or altered" in failure(capsys, *command)
+    run(*command, "--encoder", "lab/own")
+    assert (len(revisions[0]), revisions[-1]) == (40, None)
+    for default in (VGG16, INCEPTION):
+        with pytest.raises(DownloadError, match=f"SHA-256 is not that of {default}"):
+            pretrained.weights_file(default, "knob")
