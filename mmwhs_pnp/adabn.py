@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.networks import stacked
+from scanbridge.portable.slabs import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import Losses, StepTrainer
 

@@ -17,7 +17,8 @@ from mmwhs_pnp.critics import FeatureCritic, MaskCritic, score_both
 from mmwhs_pnp.losses import dam_loss
 from mmwhs_pnp.router import PlugAndPlay
 from scanbridge.common.errors import UserError
-from scanbridge.networks import place, stacked
+from scanbridge.networks import place
+from scanbridge.portable.slabs import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import kernels

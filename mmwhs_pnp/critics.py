@@ -12,7 +12,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from mmwhs_pnp.layers import ResidualBlock, Unit
 from mmwhs_pnp.router import PlugAndPlay
-from mmwhs_pnp.segmenter import STRIDE
+from mmwhs_pnp.stages import STRIDE
 from scanbridge.common.errors import UserError, suggestion
 
 Features = Mapping[str, Tensor]

@@ -14,7 +14,8 @@ from mmwhs_pnp.adversarial import MakeOptimizer
 from mmwhs_pnp.critics import FeatureCritic
 from mmwhs_pnp.losses import logistic_loss
 from mmwhs_pnp.router import PlugAndPlay
-from scanbridge.networks import place, stacked
+from scanbridge.networks import place
+from scanbridge.portable.slabs import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.averaging import update_average
 from scanbridge.training.losses import as_labelled

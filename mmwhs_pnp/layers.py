@@ -40,12 +40,12 @@ class ResidualBlock(nn.Module):
         super().__init__()
         if out_channels < in_channels:
             raise ValueError(f"A residual block cannot narrow from {in_channels} to {out_channels} channels.")
-        self.added_channels = out_channels - in_channels
+        self.added_channels, self.leak = out_channels - in_channels, LEAK  # TorchScript reads no global
         self.units = nn.Sequential(
             Unit(in_channels, out_channels, dilation=dilation, dropout=dropout, norm=norm),
             Unit(out_channels, out_channels, dilation=dilation, dropout=dropout, norm=norm, activate=False),
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        shortcut = F.pad(x, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels else x
-        return F.leaky_relu(self.units(x) + shortcut, LEAK, inplace=True)
+        shortcut = F.pad(x, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels > 0 else x
+        return F.leaky_relu(self.units(x) + shortcut, self.leak, inplace=True)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scanbridge.networks import stacked
 from scanbridge.planning.plan import DomainPlan, Plan
+from scanbridge.portable.slabs import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.trainer import StepTrainer
 

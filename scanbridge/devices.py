@@ -10,8 +10,9 @@ import torch
 from torch.nn import functional as F
 
 from scanbridge.common.errors import UserError
+from scanbridge.portable.slabs import CPU_PIXELS
 
-CPU_PIXELS, MOST_PIXELS = 2**17, 2**23
+MOST_PIXELS = 2**23
 BYTES_A_PIXEL = 8192  # of free memory. PnP-AdaNet's network at the paper's size needs about a quarter of that.
 
 logger = logging.getLogger(__name__)

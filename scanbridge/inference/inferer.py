@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.inferers import Inferer, sliding_window_inference
-from torch.nn import functional as F
+from monai.inferers import Inferer
 
-from scanbridge.devices import has_bfloat16, pixels_at_once, to_device
+from scanbridge.devices import has_bfloat16, pixels_at_once
 from scanbridge.inference.views import Network, second_view
 from scanbridge.metrics.agreement import overlaps_of
 from scanbridge.metrics.assessment import Evidence
 from scanbridge.metrics.confidence import familiarity
-from scanbridge.networks import stacked
 from scanbridge.planning.catalogue import stride_of
-from scanbridge.planning.field import Box, field_box, is_wider_than_field, vote_for_centre
+from scanbridge.planning.field import field_box, is_wider_than_field, usual_places
 from scanbridge.planning.plan import Plan
+from scanbridge.portable.field import Box
+from scanbridge.portable.slabs import LOCATING_STEP, centre_of, in_background, joined, slab_chunks
 
-TILE = 1024  # a slice with more than twice a tile's pixels is seen in overlapping tiles, which bounds the memory
-# The first pass only has to find the anatomy, so it looks at every third slice, row and column of its result.
-LOCATING_STEP = 3
 WHOLE: Box = (slice(None),)
 MIRROR_STEP, MIRROR_MARGIN = 4, 0.05
 
@@ -89,39 +84,18 @@ class SlabInferer(Inferer):
         return (slice(None), *field_box(volume.shape[1:], geometry, self.locate(volume, network, route)))
 
     def _within(self, box: Box, volume: torch.Tensor, network: Network, route: int) -> torch.Tensor:
-        if box == WHOLE:
-            return self._probabilities(volume, network, route)
-        result = volume.new_zeros((self.plan.classes, *volume.shape[1:]))
-        result[0] = 1
-        result[box] = self._probabilities(volume[box], network, route)
-        return result
+        inside = self._probabilities(volume[box], network, route)
+        return inside if box == WHOLE else in_background(inside, box[1:], volume.shape[1:])
 
     def locate(self, volume: torch.Tensor, network: Network, route: int) -> list[float]:
         """The voxel at the centre of the structures."""
-        step, route = LOCATING_STEP, route if self.plan.locator_route is None else self.plan.locator_route
-        coarse = self._probabilities(volume, network, route, step)[:, :, ::step, ::step].cpu().numpy()
-        centre = vote_for_centre(coarse, step * np.array(self.plan.geometry.spacing), self.plan.labels)
-        return [float(step * index) for index in centre]
+        route = route if self.plan.locator_route is None else self.plan.locator_route
+        coarse = self._probabilities(volume, network, route, LOCATING_STEP)
+        return centre_of(coarse, self.plan.geometry.spacing, usual_places(self.plan.labels))
 
-    @torch.no_grad()
     def _probabilities(self, volume: torch.Tensor, network: Network, route: int, step: int = 1) -> torch.Tensor:
-        geometry = self.plan.geometry
-        slices, rows, columns = volume.shape[1:]
-        height, width = (
-            self.stride * math.ceil(max(size, patch) / self.stride)
-            for size, patch in zip((rows, columns), geometry.patch, strict=True)
-        )
-        top, left = (height - rows) // 2, (width - columns) // 2
-        sides = (left, width - columns - left, top, height - rows - top)
-        padded = torch.stack([F.pad(channel, sides, value=float(channel.min())) for channel in volume])
-
-        reach = geometry.adjacent_slices // 2
-        neighbours = (torch.arange(0, slices, step)[:, None] + torch.arange(-reach, reach + 1)).clamp(0, slices - 1)
-        neighbours, results = to_device(neighbours, volume.device), []
-        for indices in neighbours.split(max(1, pixels_at_once(volume.device) // (height * width))):
-            logits = _in_tiles(network, stacked(padded[:, indices].transpose(0, 1)), route)
-            results.append(logits[..., top : top + rows, left : left + columns].float().contiguous().softmax(dim=1))
-        return torch.cat(results).transpose(0, 1)
+        patch, pixels = (self.plan.geometry.adjacent_slices, *self.plan.geometry.patch), pixels_at_once(volume.device)
+        return joined(slab_chunks(volume, lambda slabs: network(slabs, route), patch, self.stride, step, pixels))
 
 
 def _rounded(network: Network, amp: bool | None = None) -> Network:
@@ -130,11 +104,3 @@ def _rounded(network: Network, amp: bool | None = None) -> Network:
             return network(slabs, route)
 
     return network if amp is False else in_bfloat16
-
-
-def _in_tiles(network: Network, slabs: torch.Tensor, route: int) -> torch.Tensor:
-    if math.prod(slabs.shape[2:]) <= 2 * TILE**2:
-        return network(slabs, route)
-    size = [min(TILE, side) for side in slabs.shape[2:]]
-    logits = sliding_window_inference(slabs, size, 1, lambda tile: network(tile, route), 0.125, "gaussian")
-    return torch.as_tensor(logits)

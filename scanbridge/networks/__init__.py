@@ -14,11 +14,12 @@ from typing import Any
 
 import torch
 from monai.utils import instantiate
-from torch import Tensor, nn
+from torch import nn
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import PathLike, atomic
 from scanbridge.common.stored import WEIGHTS
+from scanbridge.networks.tracing import guard_routes
 from scanbridge.planning.catalogue import built_in_networks, usual_encoder
 from scanbridge.planning.plan import Plan, is_untrained
 
@@ -36,12 +37,8 @@ def build_network(plan: Plan, trust: bool = False) -> nn.Module:
         raise UserError(f"The plan's network {name!r} cannot be built: {error}") from error
     # MONAI Label and monai.bundle.load use strict=False, and would otherwise serve random weights.
     network.register_load_state_dict_post_hook(_refuse_other_weights)
+    guard_routes(network, plan)
     return network
-
-
-def stacked(slabs: Tensor) -> Tensor:
-    """A batch of (channel, slice, row, column) as a 2D network takes it: each channel's slices in turn."""
-    return slabs.flatten(1, -3).contiguous(memory_format=torch.channels_last)
 
 
 def _refuse_other_weights(network: nn.Module, keys: Any) -> None:

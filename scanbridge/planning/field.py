@@ -1,54 +1,23 @@
-"""Finding the common field in a scan that sees more, without labels."""
+"""The plan's common field in a scan that sees more. `portable/field.py` finds it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from scanbridge.planning.plan import Geometry, LabelPlan
-
-Box = tuple[slice, ...]
-
-# An axis is cut only where the scan is this many times the field. Less is ordinary variation between patients.
-SLACK = 1.2
-# The vote of a structure that is nowhere to be seen, so that one miss cannot veto a place.
-LEAST_VOTE = 0.05
-# Scans are aimed at their subject: the prior's standard deviation, as a share of the scan's size.
-AIM = 0.2
+from scanbridge.portable.field import Box, Usual, box_around, is_wider
 
 
 def field_box(shape: Sequence[int], geometry: Geometry, centre: Sequence[float] | np.ndarray | None = None) -> Box:
     """The common field around `centre` (by default the scan's), moved to lie inside the scan."""
-    sides = []
-    for axis, (size, field) in enumerate(zip(shape, geometry.field_voxels or shape, strict=True)):
-        length = field if size > SLACK * field else size
-        middle = (size - 1) / 2 if centre is None else centre[axis]
-        start = int(np.clip(round(middle - (length - 1) / 2), 0, size - length))
-        sides.append(slice(start, start + length))
-    return tuple(sides)
+    return box_around(shape, geometry.field_voxels, centre)
 
 
 def is_wider_than_field(shape: Sequence[int], geometry: Geometry) -> bool:
-    return any(side.stop - side.start < size for side, size in zip(field_box(shape, geometry), shape, strict=True))
+    return is_wider(shape, geometry.field_voxels)
 
 
-def vote_for_centre(probabilities: np.ndarray, spacing: np.ndarray, labels: Sequence[LabelPlan]) -> np.ndarray:
-    """The voxel around which the predicted structures are arranged most as they are in the source's labels.
-
-    Each structure votes for the places that lie its usual offset away. Its vote is full once it has its usual volume
-    there, so a large false blob of one class loses to several structures that agree.
-    """
-    shape = probabilities.shape[1:]
-    score = np.zeros(shape)
-    for probability, label in zip(probabilities[1:], labels, strict=True):
-        spread = np.array(label.spread)
-        nearby = ndimage.gaussian_filter(probability, spread / spacing, mode="constant", truncate=2.5)
-        # What a Gaussian blob of the usual volume and spread would reach after that smoothing.
-        usual = 1000 * label.volume / np.prod(np.sqrt(4 * np.pi) * spread)
-        vote = ndimage.shift(nearby / usual, -np.array(label.offset) / spacing, order=0)
-        score += np.log(LEAST_VOTE + np.tanh(vote))
-    for offset in np.ix_(*(np.linspace(-0.5, 0.5, size) for size in shape)):
-        score -= (offset / AIM) ** 2 / 2
-    return np.array(np.unravel_index(score.argmax(), shape))
+def usual_places(labels: Sequence[LabelPlan]) -> list[Usual]:
+    return [Usual(label.offset, label.spread, label.volume) for label in labels]

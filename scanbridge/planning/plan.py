@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -18,11 +17,11 @@ from scanbridge.common.stored import PLAN
 from scanbridge.data.dataset import Structure
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.planning.upgrade import upgraded
+from scanbridge.portable.grid import stored_axcodes, zooms_onto
 
 FORMAT_VERSION = 3  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
-PICTURE_SLACK = 1.15  # a picture within this factor of the usual size keeps its scale
 
 Plane = Literal["axial", "coronal", "sagittal"]
 Vector = tuple[float, float, float]
@@ -30,17 +29,6 @@ Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 # Towards where the slice, row and column indices grow. Slices then look as radiologists view them.
 AXCODES: dict[Plane, str] = {"axial": "SPL", "coronal": "PIL", "sagittal": "LIP"}
-
-
-def bscan_axes(spacing: np.ndarray) -> list[int]:
-    """Which of an OCT file's axes runs across B-scans, into the tissue, and along a B-scan.
-
-    B-scans are farthest apart, and depth is sampled most finely. Without that to go by, it is RETOUCH's z, y, x.
-    """
-    axes, steps = [2, 1, 0], np.round(np.log(spacing), 1)
-    across = max(axes, key=lambda axis: steps[axis]) if spacing[2] != 1 else 2  # 1 is a header's "unknown"
-    axes.remove(across)
-    return [across, *sorted(axes, key=lambda axis: steps[axis])]
 
 
 def is_untrained(bundle_root: PathLike) -> bool:
@@ -85,10 +73,7 @@ class Geometry(PlanPart):
 
     def axcodes(self, affine: np.ndarray) -> str:
         """The orientation in which a scan with this affine is indexed slice, row, column."""
-        if self.plane:
-            return AXCODES[self.plane]
-        own = nib.aff2axcodes(affine)
-        return "".join(own[axis] for axis in bscan_axes(nib.affines.voxel_sizes(affine)))
+        return AXCODES[self.plane] if self.plane else stored_axcodes(affine)
 
     def turn(self, affine: np.ndarray, back: bool = False) -> np.ndarray:
         """nibabel's transform from a file's axes to that orientation, or back."""
@@ -97,13 +82,7 @@ class Geometry(PlanPart):
 
     def zooms(self, shape: Sequence[int] | np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
         """By how much a scan is enlarged onto this grid. All three are ordered slice, row, column."""
-        own = np.array(spacing, dtype=float) if self.unit == "mm" else np.ones(3)
-        if self.picture_side:
-            ratio = self.picture_side / math.sqrt(shape[1] * shape[2])
-            own *= ratio / np.clip(ratio, 1 / PICTURE_SLACK, PICTURE_SLACK)
-        zooms = own / self.spacing
-        zooms[0] = 1 if self.dimensions == 2 else zooms[0]
-        return zooms
+        return zooms_onto(self.spacing, shape, spacing, self.unit, self.dimensions, self.picture_side)
 
     @property
     def rotation(self) -> float:

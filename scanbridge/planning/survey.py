@@ -17,7 +17,7 @@ from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.planning.appearance import appearance
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import bscan_axes
+from scanbridge.portable.grid import bscan_axes
 
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
 ONE_PIECE_SHARE = 0.95

@@ -17,12 +17,12 @@ from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.planning.channels import Wanted
 from scanbridge.planning.plan import AXCODES, Plan
+from scanbridge.portable.scaling import WINDOW_RANGE
 from scanbridge.report import pictures
 from scanbridge.report.colours import structure_colours
 from scanbridge.report.lettering import OPPOSITE, font, legend, stacked
 from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.items import source_items
-from scanbridge.transforms.normalize import WINDOW_RANGE
 
 CASES, COLUMNS = 24, 8  # of each domain
 TILE, LINE = 200, 18  # pixels

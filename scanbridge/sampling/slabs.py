@@ -12,8 +12,9 @@ from monai.transforms import Randomizable
 from scanbridge.common.errors import UserError
 from scanbridge.common.masks import nearest_of
 from scanbridge.devices import to_device
-from scanbridge.planning.field import Box, field_box
+from scanbridge.planning.field import field_box
 from scanbridge.planning.plan import Plan
+from scanbridge.portable.field import Box
 from scanbridge.sampling.cache import Volume, VolumeCache
 
 # A slab is cut this much larger than the patch, to leave room for rotating, zooming and shifting it.

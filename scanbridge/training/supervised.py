@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from scanbridge.networks import stacked
 from scanbridge.networks.routes import trained_part
+from scanbridge.portable.slabs import stacked
 from scanbridge.sampling.slabs import SlabSampler
 from scanbridge.training.losses import as_labelled, squared_weights
 from scanbridge.training.replay import Replay

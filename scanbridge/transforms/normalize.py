@@ -8,14 +8,8 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from scanbridge.planning.plan import Plan, Scaling
-
-TOP_PERCENTILE = 98
-AIR_SHARE = 0.03  # of a scan's range, above its darkest value
-BELOW_TISSUE = 0.25  # standard deviations
-SAMPLE = 200_000  # voxels, which are enough for a mean and a spread
-# A window is mapped to this range, which is about where a z-scored scan's air and brightest tissue lie.
-WINDOW_RANGE = (-1.0, 3.0)
+from scanbridge.planning.plan import Plan
+from scanbridge.portable.scaling import scale
 
 
 class NormalizeDomaind(Transform):
@@ -34,41 +28,5 @@ class NormalizeDomaind(Transform):
         reuses = meta.pop("is_own_copy", False) and self.in_place
         scaled = torch.from_numpy(voxels.astype(np.promote_types(voxels.dtype, np.float32), "C", copy=not reuses))
         for channel, scaling in zip(scaled.split(1), self.plan.domain(data["domain"]).scalings, strict=True):
-            _scale(channel, scaling)
+            scale(channel, scaling.window, scaling.by_tissue)
         return {**data, "image": MetaTensor(scaled, meta=meta)}
-
-
-def _scale(voxels: torch.Tensor, scaling: Scaling) -> torch.Tensor:
-    """In place, like the three below."""
-    if scaling.window:
-        return _windowed(voxels, *scaling.window)
-    return _z_scored_by_tissue(voxels) if scaling.by_tissue else _z_scored(voxels)
-
-
-def _z_scored_by_tissue(voxels: torch.Tensor) -> torch.Tensor:
-    """So the contrast does not depend on how much surrounds the body. That stays just darker than all tissue."""
-    values = voxels.cpu().numpy().ravel()
-    if values.size > SAMPLE:  # at random, since a fixed step may keep meeting the same column
-        values = values[np.random.default_rng(0).integers(values.size, size=SAMPLE)]
-    low, high = np.percentile(values, [0.1, 99.5])
-    tissue = values[(values > low + AIR_SHARE * (high - low)) & (values < values.max())]
-    if not tissue.size or tissue.min() == tissue.max():
-        return _z_scored(voxels)
-    low, high = np.percentile(tissue, [0.1, 99.5]).tolist()
-    tissue = tissue.clip(low, high)
-    mean, spread = float(tissue.mean()), float(tissue.std()) or 1.0
-    return voxels.clamp_(low - BELOW_TISSUE * spread, high).sub_(mean).div_(spread)
-
-
-def _windowed(voxels: torch.Tensor, low: float, high: float) -> torch.Tensor:
-    bottom, top = WINDOW_RANGE
-    return voxels.clamp_(low, high).sub_(low).mul_((top - bottom) / (high - low)).add_(bottom)
-
-
-def _z_scored(voxels: torch.Tensor) -> torch.Tensor:
-    """As in PnP-AdaNet."""
-    top = float(np.percentile(voxels.cpu().numpy(), TOP_PERCENTILE))
-    # In a nearly empty scan the top 2% is all there is.
-    cut = voxels.clamp_(max=top) if top > voxels.min() else voxels
-    spread, mean = torch.std_mean(cut, correction=0)
-    return cut.sub_(mean).div_(spread or 1)  # one colour of a picture may be empty

@@ -24,8 +24,8 @@ from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_image, read_label
 from scanbridge.io.scan import COLOURS, Scan
 from scanbridge.io.writing import write_like
-from scanbridge.networks import stacked
 from scanbridge.planning.planner import Planner
+from scanbridge.portable.slabs import stacked
 from scanbridge.runs.workflow import Workflow
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 from scanbridge.transforms import RandAppearanced

@@ -9,7 +9,7 @@ from retouch_mdt.metrics.perception import INCEPTION
 from retouch_mdt.vgg import VGG16
 from scanbridge.common.errors import DownloadError
 from scanbridge.networks import pretrained
-from scanbridge.segmenters.convnext import Encoder
+from scanbridge.portable.convnext import Encoder
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import torch
 from helpers import make_plan
 
 from scanbridge.inference.inferer import SlabInferer
-from scanbridge.planning.field import field_box, vote_for_centre
+from scanbridge.planning.field import field_box
+from scanbridge.portable.field import vote_for_centre
 
 
 def threshold_network(channel):

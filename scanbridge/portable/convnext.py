@@ -1,6 +1,7 @@
 """The default network: a ConvNeXt encoder (Liu et al. 2022) that starts from ImageNet weights, and a light decoder.
 
 The encoder is written out, with timm's names for its weights, so that segmenting needs neither timm nor torchvision.
+The `forward` methods keep to what TorchScript can compile.
 """
 
 from __future__ import annotations
@@ -12,8 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from scanbridge.segmenters import Routes
-
 EPSILON = 1e-6
 
 
@@ -21,7 +20,8 @@ class PixelNorm(nn.LayerNorm):
     """Layer norm over each pixel's channels."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        normed = F.layer_norm(x.permute(0, 2, 3, 1), self.normalized_shape, self.weight, self.bias, self.eps)
+        return normed.permute(0, 3, 1, 2)
 
 
 class Block(nn.Module):
@@ -99,12 +99,13 @@ class ConvNeXtSegmenter(nn.Module):
         self.head = nn.Sequential(nn.Conv2d(decoder[0], 4 * out_channels, 3, padding=1), nn.PixelShuffle(2))
 
     def forward(self, slabs: Tensor) -> Tensor:
-        levels = [across(level) for across, level in zip(self.across, self.encoder(slabs), strict=True)]
-        *skips, x = self.detail(slabs), *levels
-        for skip, upward, merge in reversed(list(zip(skips, self.upward, self.merge, strict=True))):
-            x = merge(F.interpolate(upward(x), scale_factor=2.0) + skip)
+        features, levels = self.encoder(slabs), [self.detail(slabs)]
+        for index, across in enumerate(self.across):
+            levels.append(across(features[index]))
+        x = levels[-1]
+        for level in range(len(levels) - 2, -1, -1):
+            # TorchScript can neither reverse a list of modules nor index it by a variable.
+            for index, (upward, merge) in enumerate(zip(self.upward, self.merge)):  # noqa: B905
+                if index == level:
+                    x = merge(F.interpolate(upward(x), scale_factor=2.0) + levels[level])
         return self.head(x)  # type: ignore[no-any-return]
-
-
-def convnext(in_channels: int, out_channels: int, targets: int, **sizes: Sequence[int]) -> nn.Module:
-    return Routes(ConvNeXtSegmenter(in_channels, out_channels, **sizes), targets)
