@@ -11,6 +11,7 @@ from pathlib import Path
 from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.discovery.found_labels import require_no_doubt
+from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.data.labels.renaming import Renames, with_renames
 from scanbridge.data.labels.structures import require_known_renames
 from scanbridge.data.layouts import DataArgument, as_list, find_domains, require_distinct_names
@@ -175,7 +176,9 @@ class Study:
             if not domain.part("train"):
                 raise UserError(f"{domain.folder}: has test cases only. Give a folder with cases to train on.")
         # Names that only a target's label files hold cannot be checked yet, since those stay closed.
-        if self.labelled and all(t.structures or not any(case.label for case in t.cases) for t in self.targets):
+        if self.labelled and all(
+            without_ignore(t.structures) or not any(case.label for case in t.cases) for t in self.targets
+        ):
             require_known_renames(domains)
         require_known_cases(self.test_cases, domains)
         return domains

@@ -24,6 +24,7 @@ from scanbridge.io.one_hot import from_one_hot
 from scanbridge.io.pictures.slice_masks import pictures_in, stacked
 from scanbridge.io.scan import COLOURS, IN_MEMORY, Content, Scan, TimePointsError, checked
 from scanbridge.io.values import unwrapped, without_missing
+from scanbridge.io.volumes.itk_headers import declared_units
 from scanbridge.io.volumes.nifti import nifti_header, placements
 
 Source = Path | Scan
@@ -127,6 +128,7 @@ def read_label(path: Path, image: Scan | None = None) -> Scan:
     A label may also be a SEG, an RTSTRUCT, or a folder with a picture for each slice. These have no grid of their own,
     so without `image` the result only tells which values they hold.
     """
+    layers = 0
     if file := dicom_label_at(path):
         if image is None:
             return _listed(drawn_values(file))
@@ -137,10 +139,12 @@ def read_label(path: Path, image: Scan | None = None) -> Scan:
             return _listed({value for mask in masks for value in np.unique(mask).tolist()})
         voxels = stacked(masks, files, image, path)
     elif image is not None and is_tiff_volume(path):
-        voxels = stacked(list(np.moveaxis(_read_values(path).volume, -1, 0)), (), image, path)
+        pages = _read_values(path)
+        voxels, layers = stacked(list(np.moveaxis(pages.volume, -1, 0)), (), image, path), pages.layers
     else:
         return _read_values(path) if image is None else on_grid_of(image, _read_values(path), path)
-    return Scan.of_volume(voxels.astype(np.int32, copy=False), image.affine, other_affines=image.other_affines)
+    voxels = voxels.astype(np.int32, copy=False)
+    return Scan.of_volume(voxels, image.affine, other_affines=image.other_affines, layers=layers)
 
 
 def _listed(values: Iterable[int]) -> Scan:
@@ -170,7 +174,8 @@ def read_mask(path: Path, image: Path, channels: int = 1) -> Scan:
     """Read a mask of `image` so that it pairs with that image's label, whichever of its placements each follows."""
     is_ambiguous = False
     with suppress(UserError, *DAMAGE):  # scoring needs no image
-        is_ambiguous = suffix_of(image) in NIFTI and len(placements(nifti_header(image))) > 1
+        loses_unit = {*declared_units(image)} != {"mm"}  # programs that are built on ITK leave it out of a mask
+        is_ambiguous = loses_unit or (suffix_of(image) in NIFTI and len(placements(nifti_header(image))) > 1)
     has_no_grid = is_dicom(path) or is_tiff_volume(path)
     return read_label(path, read_scan(image, channels=channels) if is_ambiguous or has_no_grid else None)
 

@@ -126,8 +126,8 @@ def unsized(scan: Scan, axes: Iterable[int]) -> Scan:
 
 
 def unoriented(scan: Scan) -> Scan:
-    """Note that the file gives no orientation. OCT is sliced by its voxel size, and needs none."""
-    if scan.is_oct:
+    """Note that the file gives no orientation. OCT is sliced by its voxel size, and an unsized scan has its warning."""
+    if scan.is_oct or not scan.has_size:
         return scan
     codes = "".join(map(str, nib.aff2axcodes(scan.affine)))
     return with_warning(scan, f"gives no orientation, so it is taken to be {codes}. Check left and right.")

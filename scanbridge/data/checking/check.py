@@ -16,10 +16,10 @@ from scanbridge.data.checking.pairs import stray_labels, unlabelled_images
 from scanbridge.data.checking.scans import masks_among, mixed_channels, mixed_modalities
 from scanbridge.data.checking.sense import nonsense, read_nonsense, sense_of
 from scanbridge.data.checking.sizes import ScanSize, size_findings, unlike_domains
-from scanbridge.data.checking.tables import left_out_structures, mismatched_structures, unlike_numbers
+from scanbridge.data.checking.tables import left_out_structures, mismatched_structures, unlike_numbers, unnamed_void
 from scanbridge.data.dataset import Case, Domain, Structure, structure_key
 from scanbridge.data.discovery.contents import is_mask
-from scanbridge.data.labels.ignoring import is_ignore
+from scanbridge.data.labels.ignoring import is_ignore, without_ignore
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.study import Study
@@ -72,7 +72,7 @@ def check_study(study: Study, same_structures: bool = True) -> Findings:
     if labelled and same_structures and not study.labels:
         findings.problems += mismatched_structures(labelled)
         findings.warnings += left_out_structures(labelled)
-        named_targets = [target for target in study.targets if target.structures]
+        named_targets = [target for target in study.targets if without_ignore(target.structures)]
         findings.warnings += mismatched_structures([labelled[0], *named_targets])
     return findings
 
@@ -92,7 +92,7 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
         senses = {
             case: sense for case in domain.cases if case in findings.seen and (sense := findings.seen[case].sense)
         }
-        findings.warnings += warnings + nonsense(domain, senses)
+        findings.warnings += warnings + nonsense(domain, senses) + unnamed_void(domain, table, findings.seen)
     sizes = {d.name: [findings.seen[case].size for case in d.cases if case in findings.seen] for d in domains}
     findings.warnings += unlike_domains({name: each for name, each in sizes.items() if each})
     return findings

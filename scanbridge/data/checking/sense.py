@@ -53,14 +53,15 @@ class Sense(NamedTuple):
 def sense_of(label: LabelMap, image: Scan, table: Sequence[Structure]) -> Sense:
     """`label` is on the grid of `image`."""
     voxels, spacing, unknown = label.scan.volume, image.spacing, label.ignored()
-    skipped = skipped_slices(voxels, spacing)
-    leaves_out_slices = skipped is not None and not declares_ignore(table)
-    ignored, cut_along = 0, {skipped.axis} if skipped else set()
-    if skipped and leaves_out_slices:
-        ignored = len(skipped.slices) * voxels.size // voxels.shape[skipped.axis]
-    elif unknown is not None:
+    ignored, cut_along = 0, set()
+    if unknown is not None:
         ignored, voxels = int(np.count_nonzero(unknown)), np.where(unknown, 0, voxels)
-        cut_along |= {axis for axis in range(3) if np.moveaxis(unknown, axis, 0).all(axis=(1, 2)).any()}
+        cut_along = {axis for axis in range(3) if np.moveaxis(unknown, axis, 0).all(axis=(1, 2)).any()}
+    skipped = None if cut_along else skipped_slices(voxels, spacing)
+    leaves_out_slices = skipped is not None and not declares_ignore(table)
+    if skipped:
+        cut_along = {skipped.axis}
+        ignored += leaves_out_slices * len(skipped.slices) * voxels.size // voxels.shape[skipped.axis]
 
     axes, middle = image.affine[:3, :3], np.array(image.shape) / 2
     anatomy = Anatomy({}, np.abs(axes) @ middle, ignored * float(spacing.prod()), is_slice=min(image.shape) == 1)

@@ -8,8 +8,9 @@ from contextlib import suppress
 from scanbridge.common.errors import UserError
 from scanbridge.data.checking.findings import Seen
 from scanbridge.data.dataset import Case, Domain, Structure, structure_key
-from scanbridge.data.labels.ignoring import without_ignore
+from scanbridge.data.labels.ignoring import IGNORE, without_ignore
 from scanbridge.data.labels.labelling import misnamed
+from scanbridge.data.labels.maps import WHITE
 from scanbridge.data.labels.structures import table_of
 
 
@@ -55,4 +56,15 @@ def unlike_numbers(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[st
         for first in list(values)[:1]
         for domain, own in values.items()
         if own != values[first]
+    ]
+
+
+def unnamed_void(domain: Domain, table: Sequence[Structure] | None, seen: dict[Case, Seen]) -> list[str]:
+    """Without a table every value is a structure, but 255 beside 1, 2 and so on usually marks unlabelled pixels."""
+    *others, last = sorted({0}.union(*(seen[case].values or () for case in domain.cases if case in seen)))
+    if table or last != WHITE or len(others) < 2 or others != list(range(len(others))):
+        return []
+    return [
+        f"{domain.folder}: its labels have no names, so the value {WHITE} counts as a structure. If it marks voxels "
+        f'that nobody labelled, say so in a dataset.json: {{"labels": {{"{IGNORE}": {WHITE}}}}}.'
     ]

@@ -17,7 +17,8 @@ MOST_STRUCTURES = 255  # class indices are stored and served as uint8
 
 def table_of(domain: Domain) -> tuple[Structure, ...]:
     """A domain's label table, or else the segments that its label files name. So it may open those."""
-    return renamed(domain.structures or _named_by_labels(domain), domain.renames)
+    named = () if without_ignore(domain.structures) else _named_by_labels(domain)
+    return renamed(named + domain.structures, domain.renames)
 
 
 def require_known_renames(domains: Sequence[Domain]) -> None:

@@ -42,6 +42,9 @@ def read_picture(path: Path, content: Content) -> Scan:
             raise too_large
         if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":  # a camera's JPEG with its own preview
             raise UserError(f"{path}: holds several pictures. Save them one a file, or as a TIFF or NIfTI volume.")
+        if file.format == "PNG":  # decoding skips the checksums of the pixels, and verifying uses the file up
+            file.verify()
+            file = Image.open(stream)
         bands = _deep_bands(file, path) if _is_deep_colour(file, path) else _bands(file, content.is_label)
     colours, alpha = (bands[..., :-1], bands[..., -1]) if bands.shape[2] in (2, 4) else (bands, None)
     if content.is_label:

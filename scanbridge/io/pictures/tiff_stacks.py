@@ -18,9 +18,7 @@ from scanbridge.io.formats import tiff_axes
 from scanbridge.io.pictures.files import from_pixels, read_picture, write_picture
 from scanbridge.io.pictures.mask_colours import mask_values
 from scanbridge.io.scan import BEST_COMPRESSION, LPS_TO_RAS, Content, Scan, check_size, unoriented, unsized
-
-MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "nm": 1e-6}
-MILLIMETRES |= dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns"), 1e-3)
+from scanbridge.io.units import MILLIMETRES, unit_symbol
 
 
 def read_tiff(path: Path, content: Content) -> Scan:
@@ -101,7 +99,7 @@ def _voxel_sizes(tiff: tifffile.TiffFile) -> list[float]:
         steps = [*(1 / dots if dots else 0 for dots in tiff.pages.first.resolution), fields.get("spacing", 1)]
         units = [fields.get(key, fields.get("unit", "")) for key in ("unit", "yunit", "zunit")]
         given = list(zip(steps, units, strict=True))
-    return [abs(float(size)) * MILLIMETRES.get(str(unit).lower(), 0) for size, unit in given]
+    return [abs(float(size)) * MILLIMETRES.get(unit_symbol(str(unit)) or "", 0) for size, unit in given]
 
 
 def write_tiff(scan: Scan, like: Path, path: Path, fields: Mapping[str, str]) -> None:
