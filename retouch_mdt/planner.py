@@ -25,6 +25,7 @@ from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network
 from scanbridge.planning.channels import choose_channels
 from scanbridge.planning.geometry import choose_plane, geometry_2d, plan_geometry
+from scanbridge.planning.modality import with_ambiguity
 from scanbridge.planning.plan import DomainPlan, Geometry, Plan, Scaling
 from scanbridge.planning.planner import Planner, rows_and_columns
 from scanbridge.planning.survey import ScanSurvey, survey_scan
@@ -80,6 +81,9 @@ class TranslatorPlanner(Planner):
             self._plan_domain(domain, routes.get(domain.name, 0), sample, scans, geometry, choice)
             for domain, sample, scans in zip(study.domains, cases, surveys, strict=True)
         ]
+        if not is_2d:
+            looks = {d.name: [scan.look for scan in scans] for d, scans in zip(domains, surveys, strict=True)}
+            domains = with_ambiguity(domains, looks)
         plan = Plan(
             bundle=self.bundle,
             task="translate",
@@ -121,7 +125,7 @@ class TranslatorPlanner(Planner):
         geometry: Geometry,
         choice: ChannelChoice,
     ) -> DomainPlan:
-        looks, is_2d = [scan.appearance for scan in scans], geometry.dimensions == 2
+        looks, is_2d = [scan.look.soft_tissue for scan in scans], geometry.dimensions == 2
         hounsfield = 2 * sum(scan.hounsfield[0] for scan in scans) > len(scans) and not is_2d
         slices, marks = [_middle_slice(case.read(choice), geometry, hounsfield) for case in cases], []
         if is_2d:

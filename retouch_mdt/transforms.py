@@ -22,7 +22,8 @@ from retouch_mdt.vendors import Evidence, likely_vendor, weigh
 from scanbridge.common.errors import UserError
 from scanbridge.io.hounsfield import require_hounsfield
 from scanbridge.io.scan import Scan
-from scanbridge.planning.appearance import recognise, unclear
+from scanbridge.planning.appearance import Look, nearest
+from scanbridge.planning.modality import of_modality
 from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.transforms import LoadScand, OrientToPland
 
@@ -102,9 +103,10 @@ class RouteTranslationd(Transform):
         meta, domains = data["image"].meta, self.plan.domains
         path = meta["filename_or_obj"]
         if not meta["is_2d"]:
-            # Each has a folder of its own, so all are rivals even where they share a route.
-            rivals = [domain.model_copy(update={"route": index}) for index, domain in enumerate(domains)]
-            return self.plan.domain(recognise(data["unscaled"].numpy()[0], rivals, path, meta.get("modality")).name)
+            look = Look.of(data["unscaled"].numpy()[0], meta.get("modality"))
+            alike = of_modality(look, domains, path)
+            sources = [domain for domain in alike if domain.role == "source"]  # only those can be translated
+            return nearest([look.soft_tissue], sources or alike)
         evidence = weigh(data["image"].numpy()[0], domains)
         if evidence.clear:
             return self.plan.domain(evidence.clear)
@@ -114,7 +116,11 @@ class RouteTranslationd(Transform):
                 "warning: %s: its look leaves some doubt, and it is taken as %s. Check that it is one.", path, name
             )
             return self.plan.domain(name)
-        raise unclear(path, domains)
+        names = ", ".join(domain.name for domain in domains)
+        raise UserError(
+            f"{path}: does not clearly look like one of the model's domains ({names}). "
+            "If it is one, name it with --domain."
+        )
 
     def _evidence_of(self, path: Path) -> Evidence | None:
         """None for a file that will be refused when its own turn comes."""

@@ -11,7 +11,7 @@ from scanbridge.common.errors import UserError
 if TYPE_CHECKING:
     from scanbridge.api import Model, adapt, evaluate_folds, load, train, train_translator
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Model", "UserError", "adapt", "evaluate_folds", "load", "train", "train_translator"]
 
 

@@ -14,10 +14,12 @@ from scanbridge.data.labels.renaming import Renames
 from scanbridge.data.layouts import DataArgument
 from scanbridge.data.scoring import domains_to_score, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
+from scanbridge.inference.items import in_company
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables
 from scanbridge.model import Model
+from scanbridge.planning.answering import typed_domain
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +35,9 @@ def score_folds(
     for number, (model, stored) in enumerate(zip(models, splits, strict=True)):
         items = []
         for found, cases in folds.items():
-            name = domain or (found.name if found.name in model.domains else None)
-            items += scoring_items(found, cases[number], plan.structures, plan.expected_structures, name, stored)
+            name = domain or typed_domain(data, found, model.plan)
+            own_fold = scoring_items(found, cases[number], plan.structures, plan.expected_structures, name, stored)
+            items += in_company(own_fold, found)
         if not items:
             raise UserError(
                 f"{model.folder.parent}: held out no case that the other runs did not. Give each fold once."

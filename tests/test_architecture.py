@@ -68,5 +68,5 @@ def test_segment_needs_no_extra_and_imports_no_other_commands_code(tmp_path):
     command = "segment abdomen_mr_to_ct scans/images --domain ct --out masks"
     statuses, imported = statuses_and_imports([command], tmp_path, hidden)
     assert statuses == [0]
-    others = "training sampling label runs.pipeline runs.training sharing.export sharing.hub sharing.onnx"
+    others = "training sampling label runs.resolving runs.training sharing.export sharing.hub sharing.onnx"
     assert not {f"scanbridge.{name}" for name in others.split()} & set(imported)

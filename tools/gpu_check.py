@@ -25,8 +25,8 @@ from scanbridge.devices import choose_device
 from scanbridge.model import Model
 from scanbridge.phantoms.heart_scans import write_heart_dataset
 from scanbridge.phantoms.retina_scans import write_retina_dataset
-from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.request import Request
+from scanbridge.runs.resolving import resolve
 
 LEAST_AGREEMENT = 0.99  # Dice between the device's mask and the CPU's
 MOST_DIFFERENCE = 0.01  # between their translations, as a share of the range
@@ -87,14 +87,12 @@ class Check:
     def times(self, command: str, method: str, preset: str, data: Sequence[str], steps: int) -> Path:
         """Prints a row for each stage, and returns the model."""
         out, steps = self.work / f"{method}-{preset}", 2 if self.tiny else steps
-        pipeline = Pipeline(Request(command, method, out, data[:1], data[1:], preset=preset, device=self.device))
-        for stage in pipeline.stages:
-            known = pipeline.workflow(stage)
-            small: dict[str, Any] = {"warmup_steps": 0, "usual_confidence": None}
-            small |= {"batch_size": 2, "critic_updates": 1, "reference_batches": 0} if self.tiny else {}
-            pipeline.overrides[stage.title] |= {name: value for name, value in small.items() if name in known}
-        for stage, values, product in pipeline.chained(pipeline.make_plans(), out):
-            workflow = pipeline.workflow(stage, {"steps": steps, "train_handlers": ["@bundle_writer"]}, **values)
+        run = resolve(Request(command, method, out, data[:1], data[1:], preset=preset, device=self.device))
+        small: dict[str, Any] = {"warmup_steps": 0, "usual_confidence": None}
+        small |= {"batch_size": 2, "critic_updates": 1, "reference_batches": 0} if self.tiny else {}
+        for job in run.jobs:
+            ids = {name: value for name, value in small.items() if name in job.workflow()}
+            workflow = run.workflow(job, ids | {"steps": steps, "train_handlers": ["@bundle_writer"]}, out)
             trainer, shares = workflow["train#trainer"], list[float]()
             with ExitStack() as watching:  # not the first step, which warms up, nor the writing of the bundle
                 watch = busy_shares(self.device, shares)
@@ -102,9 +100,8 @@ class Check:
                 trainer.add_event_handler(Events.ITERATION_COMPLETED(once=steps), watching.close)
                 workflow.run()
             speed, busy = 1 / median(trainer.step_seconds[1:]), f"{fmean(shares):.0f}%" if shares else "n/a"
-            print(f"| {method} | {preset} | {stage.name} | {speed:.3g} | {busy} |", flush=True)
-            model = product
-        return model
+            print(f"| {method} | {preset} | {job.stage.name} | {speed:.3g} | {busy} |", flush=True)
+        return run.product(run.jobs[-1], out)
 
     def translates(self, model: Path) -> None:
         scan = min(self.retina.glob("*Spectralis/*/oct.mhd"))

@@ -42,7 +42,7 @@ def check(options: Namespace) -> None:
     for domain in domains:
         print(domain.name, *summarise_domain(domain, findings, domains), sep="\n  ")
     findings.report()
-    print("No problems found" + ", apart from the warnings" * bool(findings.warnings) + ".")
+    print("Nothing stops training, but read the warnings." if findings.warnings else "No problems found.")
     if options.sheet:
         from scanbridge.runs.sheet import write_sheet
 

@@ -28,6 +28,10 @@ class DivergedError(UserError):
     """Training met a value that is not a number."""
 
 
+class UnmatchedLabelsError(UserError):
+    """A folder's labels hold none of a model's structures, or nothing says which is which."""
+
+
 class DownloadError(UserError):
     """Pretrained weights could not be fetched."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 
-from scanbridge.common.errors import UserError, suggestion, warn_once
+from scanbridge.common.errors import UnmatchedLabelsError, UserError, suggestion, warn_once
 from scanbridge.data.checking.sense import read_nonsense
 from scanbridge.data.dataset import Case, Domain, Structure
 from scanbridge.data.discovery.found_labels import require_no_doubt
@@ -79,7 +79,9 @@ def scoring_items(
     labelling = labelling_of(domain, structures, domain.cases, expected) if any(c.label for c in cases) else None
     if labelling and (names := ", ".join(structures[number - 1].name for number in labelling.unlabelled)):
         if len(labelling.unlabelled) == len(structures):
-            raise UserError(f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names.")
+            raise UnmatchedLabelsError(
+                f"{domain.folder}: none of its labels holds any of {names}. Check the labels' names."
+            )
         logger.warning("warning: %s: no label holds %s, so that is not scored.", domain.folder, names)
     for text in read_nonsense(domain, cases):
         warn_once(text)

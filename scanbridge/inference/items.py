@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TypeVar, cast
 
 from scanbridge.common.files import PathLike
+from scanbridge.data.dataset import Domain
 from scanbridge.data.items import Item, ScoringItem, image_item
 from scanbridge.data.labels.renaming import Renames
-from scanbridge.data.layouts import DataArgument, find_inputs
+from scanbridge.data.layouts import DataArgument, input_domains, require_distinct
 from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
+from scanbridge.planning.answering import Company, typed_domain
 from scanbridge.planning.plan import Plan
+
+AnyItem = TypeVar("AnyItem", bound=Item)
 
 
 def items_to_segment(inputs: DataArgument, plan: Plan | None = None) -> list[Item]:
     """With a `plan` that has several channels, files such as `case_0000` and `case_0001` are one case."""
-    return [image_item(case, None) for case in find_inputs(inputs, plan.channel_choice.most_files if plan else 1)]
+    found = input_domains(inputs, plan.channel_choice.most_files if plan else 1)
+    require_distinct([case for domain in found for case in domain.cases])
+    return [item for domain in found for item in in_company([image_item(c, None) for c in domain.cases], domain)]
 
 
 def items_to_evaluate(
@@ -24,13 +31,18 @@ def items_to_evaluate(
     """The labelled cases of one split of DATA.
 
     Args:
-        domain: the model's domain for all of them. By default it is the one of DATA's name, or else recognised.
+        domain: the model's domain for all of them. By default it is the NAME of `NAME=PATH`, or as for `segment`.
     """
     splits = StoredSplits.beside(Path(bundle_root))
-    known = {planned.name for planned in plan.domains}
     items = []
     for found in domains_to_score(data, rename):
-        name, stored = domain or (found.name if found.name in known else None), splits and splits.with_relatives(found)
+        name, stored = domain or typed_domain(data, found, plan), splits and splits.with_relatives(found)
         cases = labelled_cases(found, split, stored)
-        items += scoring_items(found, cases, plan.structures, plan.expected_structures, name, stored)
+        items += in_company(scoring_items(found, cases, plan.structures, plan.expected_structures, name, stored), found)
     return items
+
+
+def in_company(items: list[AnyItem], folder: Domain) -> list[AnyItem]:
+    """Each with the folder's `company`, from which its domain is chosen."""
+    company = Company.of(folder)
+    return [cast(AnyItem, {**item, "company": company}) for item in items]

@@ -22,7 +22,7 @@ class App(MONAILabelApp):
     """MONAI Label's own bundle app would run a stranger's configs, and train every case along the source's route."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self.served = ServedModel(AppFolder(Path(app_dir)), **json.loads(conf.get("options", "{}")))
+        self.served = ServedModel(AppFolder(Path(app_dir)), Path(studies), **json.loads(conf.get("options", "{}")))
         self.segments = not self.served.plan.is_translator
         super().__init__(app_dir, studies, conf, NAME, "For research, not for clinical use.", __version__)
 

@@ -14,15 +14,15 @@ from scanbridge.data.dataset import Case, Structure, structure_key
 from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.labels.labelling import Labelling
 from scanbridge.data.labels.table import read_label_table
-from scanbridge.io.formats import content_digest
+from scanbridge.io.formats import content_digest, scans_in
 from scanbridge.io.volumes.segments import segment_names
 from scanbridge.label.store import AppFolder
 from scanbridge.model import Model
+from scanbridge.planning.answering import Company, domain_of_case
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
 from scanbridge.runs.workflow import Workflow
-from scanbridge.sampling.corrections import recognised_domain
 
 FINE_TUNING = ("scanbridge_segmenter", ["train", "fine_tune"])
 
@@ -36,18 +36,20 @@ def _opened(folder: Path, weights: str, device: str | None, trust: bool) -> Mode
 class ServedModel:
     """The app's latest model. `domain` holds for every scan that the user names none for."""
 
-    def __init__(self, app: AppFolder, domain: str | None = None, device: str | None = None, trust: bool = False):
+    def __init__(
+        self, app: AppFolder, studies: Path, domain: str | None = None, device: str | None = None, trust: bool = False
+    ) -> None:
         self.app, self.domain, self.device, self.trust = app, domain, device, trust
+        self.company = Company.around(studies, [Case(scan.name, (scan,)) for scan in scans_in(studies)])
 
     @property
     def plan(self) -> Plan:
-        """Adapting adds a domain, and changes no structure."""
+        """Adapting adds or updates a domain, and changes no structure."""
         return Plan.of_bundle(self.app.base)
 
     def _domain(self, named: str | None) -> str | None:
-        """Once the model has been adapted here, the domain that all the scans belong to is the new one."""
-        is_adapted = self.app.base != self.app.start
-        return named or (self.plan.domains[-1].name if is_adapted else self.domain)
+        """Once the model has been adapted here, that outdates the domain which the server was started with."""
+        return named or (self.domain if self.app.base == self.app.start else None)
 
     @property
     def model(self) -> Model:
@@ -55,13 +57,13 @@ class ServedModel:
         return _opened(latest, content_digest(latest / WEIGHTS), self.device, self.trust)
 
     def predict(self, image: Path, domain: str | None, to: str | None = None) -> dict[str, Any]:
-        return self.model.predict(image, domain=self._domain(domain), to=to)
+        return self.model.predict(image, domain=self._domain(domain), to=to, company=self.company)
 
     def correction(self, image: Path, label: Path, domain: str | None, segments: Sequence[Mapping[str, Any]]) -> Item:
         """A labelled case to train on. `segments` is the list that 3D Slicer sends with a label."""
         labelling = Labelling(self._table(label, segments), tuple(self.plan.structures))
         case = Case(image.name, (image,), label)
-        domain = self._domain(domain) or recognised_domain(case, self.plan)
+        domain = self._domain(domain) or domain_of_case(case, self.plan, self.company)
         return labelled_item(case, domain, labelling)
 
     def _table(self, label: Path, segments: Sequence[Mapping[str, Any]]) -> tuple[Structure, ...]:

@@ -44,8 +44,8 @@ class AppFolder:
 
     @property
     def base(self) -> Path:
-        """What fine-tuning starts from: the start, or the last model that adapting gave a further domain."""
-        return max(self._models(), key=lambda folder: len(Plan.of_bundle(folder).domains))
+        """What fine-tuning starts from: the start, or the last model that came of adapting."""
+        return max(self._models(), key=lambda folder: Plan.of_bundle(folder).generation)
 
     @property
     def next(self) -> Path:

@@ -19,7 +19,7 @@ from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.planning.upgrade import upgraded
 from scanbridge.portable.grid import stored_axcodes, zooms_onto
 
-FORMAT_VERSION = 3  # `upgraded` reads the earlier ones
+FORMAT_VERSION = 4  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
 
@@ -147,7 +147,8 @@ class DomainPlan(PlanPart):
         route: the network's path for it. All domains share route 0 until adaptation gives a target its own.
         scaling: for each of the plan's channels, in their order.
         appearance: of the first channel.
-        added: whether it joined a finished model, whose other domains may look much like it.
+        ambiguous: whether some of its training scans look like the model's other modality, so that none is refused.
+        generation: 0 in the run that made the model. Each later run that adapts it gives its targets the next number.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
@@ -159,7 +160,8 @@ class DomainPlan(PlanPart):
     route: Annotated[int, Field(ge=0)] = 0
     scaling: dict[str, Scaling]
     appearance: Appearance
-    added: bool = False
+    ambiguous: bool = False
+    generation: Annotated[int, Field(ge=0)] = 0
     corrected: bool = False
     usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     marks: list[tuple[float, float, float, float]] = []
@@ -266,8 +268,21 @@ class Plan(PlanPart):
         return max(domain.route for domain in self.domains)
 
     @property
+    def domain_names(self) -> list[str]:
+        return [domain.name for domain in self.domains]
+
+    @property
     def domain_choices(self) -> list[str]:
-        return [AUTO, *(domain.name for domain in self.domains)]
+        return [AUTO, *self.domain_names]
+
+    @property
+    def generation(self) -> int:
+        return max(domain.generation for domain in self.domains)
+
+    def answering(self, among: Sequence[DomainPlan] | None = None) -> list[DomainPlan]:
+        """Of domains of one modality, or of all, those that the model was last adapted to. Failing any, all of them."""
+        ranks = {d.name: (d.generation, d.role == "target" or d.corrected) for d in among or self.domains}
+        return [domain for domain in self.domains if ranks.get(domain.name) == max(ranks.values())]
 
     @property
     def structures(self) -> list[Structure]:
@@ -288,7 +303,7 @@ class Plan(PlanPart):
         """The domain name in a user's choice, or None where it is left to be recognised."""
         if choice is None or isinstance(choice, (list, tuple)):  # MONAI Label sends all choices when none is made
             return None
-        return None if choice == AUTO and AUTO not in self.domain_choices[1:] else str(choice)
+        return None if choice == AUTO and AUTO not in self.domain_names else str(choice)
 
     def domain(self, name: str, option: str = "--domain") -> DomainPlan:
         by_name = {domain.name: domain for domain in self.domains}
@@ -306,7 +321,7 @@ class Plan(PlanPart):
 
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
-        untrained = {"route": 0, "corrected": False, "usual_confidence": None}
+        untrained = {"route": 0, "generation": 0, "corrected": False, "usual_confidence": None}
         domains = [domain.model_copy(update=untrained) for domain in self.domains]
         return self.model_copy(update={"domains": domains, "locator_route": None})
 
@@ -326,21 +341,27 @@ class Plan(PlanPart):
         ]
         return self.model_copy(update={"domains": domains})
 
-    def unmeasured(self) -> Plan:
-        """Without what is measured after training."""
-        return self.with_usual_confidence(dict.fromkeys(domain.name for domain in self.domains))
+    def as_trained(self) -> Plan:
+        """Without what only says how to apply the model, and so changes no weight."""
+        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0}
+        return self.model_copy(update={"domains": [domain.model_copy(update=blank) for domain in self.domains]})
 
     def with_corrections(self, number: int | str, corrected: bool = True) -> Plan:
+        """A corrected domain is among those that answer, whatever the model was adapted to since."""
         target = self.target(number)
-        domains = [
-            d.model_copy(update={"corrected": corrected or d.corrected}) if d is target else d for d in self.domains
-        ]
+        latest = max(domain.generation for domain in self.domains if domain.hounsfield == target.hounsfield)
+        change = {"corrected": True, "generation": latest} if corrected else {}
+        domains = [d.model_copy(update=change) if d is target else d for d in self.domains]
         return self.model_copy(update={"domains": domains})
+
+    def has_own_route(self, domain: DomainPlan) -> bool:
+        """In a cascade, all domains share route 1."""
+        return domain.route > 0 and sum(other.route == domain.route for other in self.domains) == 1
 
     def with_own_route(self, number: int | str, **network_args: Any) -> Plan:
         """The plan once a target has a route of its own: the one it has, or the next."""
         target = self.target(number)
-        route = target.route or self.extra_routes + 1
+        route = target.route if self.has_own_route(target) else self.extra_routes + 1
         domains = [d.model_copy(update={"route": route}) if d is target else d for d in self.domains]
         network = self.network.model_copy(update={"args": self.network.args | network_args})
         return self.model_copy(update={"domains": domains, "network": network})

@@ -31,6 +31,7 @@ from scanbridge.planning.geometry import (
     rounded,
     with_fitting_patch,
 )
+from scanbridge.planning.modality import with_ambiguity
 from scanbridge.planning.outline import Outline
 from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, Scaling, is_untrained
 from scanbridge.planning.survey import ScanSurvey, survey_scan
@@ -97,6 +98,8 @@ class Planner:
 
         windows = {name: _plan_window(labelled, n) if self.ct_window else None for n, name in enumerate(choice.used)}
         outlines = _outlines(labelled, len(structures))
+        planned = [plan_domain(d, d in study.sources, surveys[d.name], windows, self.by_tissue) for d in domains]
+        planned = with_ambiguity(planned, {name: [scan.look for scan in scans] for name, scans in surveys.items()})
 
         def plan_for(plane: Plane | None, patch: int | Sequence[int] | None) -> Plan:
             labels = [_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)]
@@ -116,7 +119,7 @@ class Planner:
                 geometry=geometry.model_copy(update=turns),
                 channels=choice.used,
                 stored_channels=choice.stored,
-                domains=[plan_domain(d, d in study.sources, surveys[d.name], windows, self.by_tissue) for d in domains],
+                domains=planned,
                 labels=labels,
             )
 
@@ -134,36 +137,43 @@ class Planner:
         plan = self.on_fixed_grid(plan)
         if not self.study.targets:
             return plan.unadapted()
+        # A domain that was adapted to may now come with labels, and a source may now be a target.
+        labelled, unlabelled = ({domain.name for domain in each} for each in (self.study.sources, self.study.targets))
+        sources = [
+            domain.model_copy(update={"role": "source"})
+            for domain in plan.unadapted().domains
+            if domain.name in labelled or (domain.role == "source" and domain.name not in unlabelled)
+        ]
         study = self.study.with_labels([label.name for label in plan.labels])
         by_tissue = plan.domains[0].scalings[0].by_tissue
         fresh = replace(self, study=study, by_tissue=by_tissue)._make(plan.channel_choice)
-        trained = {name: s for domain in plan.sources[::-1] for name, s in domain.scaling.items() if s.hounsfield}
+        trained = {name: s for domain in sources[::-1] for name, s in domain.scaling.items() if s.hounsfield}
         targets = []
         for domain in fresh.targets:
             scaling = {name: trained.get(name, s) if s.hounsfield else s for name, s in domain.scaling.items()}
             targets.append(domain.model_copy(update={"scaling": scaling}))
         field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
         geometry = plan.geometry.model_copy(update={"field": field})
-        return plan.model_copy(update={"domains": plan.sources + targets, "geometry": geometry})
+        return plan.model_copy(update={"domains": sources + targets, "geometry": geometry})
 
     def with_new_targets(self, plan: Plan) -> Plan:
-        """A trained model's plan with the study's targets as further domains. All else stays as it is."""
+        """A trained model's plan with the study's targets as its latest domains, each in place of any namesake."""
         if not self.study.targets:
             raise UserError("No target was given. Name the folder of scans to adapt to as target_dir.")
-        if any(domain.added and not domain.route for domain in plan.domains):  # an earlier stage has listed them
-            return plan
         is_2d, first = plan.geometry.plane is None, plan.domains[0].scalings[0]
         cts = {name: s.window for domain in plan.domains[::-1] for name, s in domain.scaling.items() if s.hounsfield}
         windows = {name: cts.get(name, SOFT_TISSUE_WINDOW) for name in plan.channels}
-        added = []
+        targets, looks = [], {}
         for domain in self.study.targets:
-            if domain.name in plan.domain_choices[1:]:
-                raise UserError(f"The model already has a domain {domain.name!r}. Name the new one as NAME=PATH.")
             scans = [survey_scan(case, None, plan.oct, is_2d, plan.channel_choice) for case in domain.part("train")]
             if not is_2d and any(scan.is_2d for scan in scans):
                 raise UserError(f"{domain.folder}: holds OCT or pictures, and the model is for body volumes.")
-            added.append(plan_domain(domain, False, scans, windows, first.by_tissue).model_copy(update={"added": True}))
-        return plan.model_copy(update={"domains": plan.domains + added})
+            target = plan_domain(domain, False, scans, windows, first.by_tissue)
+            target = _in_place_of_namesake(target, plan, domain.folder) if domain.name in plan.domain_names else target
+            targets.append(target.model_copy(update={"generation": plan.generation + 1}))
+            looks[domain.name] = [scan.look for scan in scans]
+        others = [domain for domain in plan.domains if domain.name not in looks]
+        return plan.model_copy(update={"domains": with_ambiguity(others + targets, looks)})
 
     def on_fixed_grid(self, plan: Plan) -> Plan:
         """A trained model's plan, with the grid Dice of this study's labels."""
@@ -184,6 +194,17 @@ class Planner:
 
     def _asks_for_2d(self) -> bool:
         return self._asked_geometry().get("plane", "") is None
+
+
+def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> DomainPlan:
+    """It goes on from that domain's route, with the scaling that the route has learned."""
+    known = plan.domain(target.name)
+    if [scaling.hounsfield for scaling in target.scalings] != [scaling.hounsfield for scaling in known.scalings]:
+        raise UserError(
+            f"{folder}: is {'not ' * known.hounsfield}CT in Hounsfield units, unlike the model's domain "
+            f"{known.name!r}, whose place it would take. Give it another name, as NAME=PATH."
+        )
+    return known.model_copy(update={"role": "target", "appearance": target.appearance})
 
 
 def _has_sides(labels: Sequence[LabelPlan]) -> bool:
@@ -250,7 +271,7 @@ def plan_domain(
         name=domain.name,
         role="source" if is_source else "target",
         scaling=scaling,
-        appearance=summarise([scan.appearance for scan in scans]),
+        appearance=summarise([scan.look.soft_tissue for scan in scans]),
     )
 
 

@@ -15,7 +15,7 @@ from scanbridge.data.labels.labelling import Labelling
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
-from scanbridge.planning.appearance import appearance
+from scanbridge.planning.appearance import Look
 from scanbridge.planning.outline import Outline
 from scanbridge.portable.grid import bscan_axes
 
@@ -47,7 +47,7 @@ class ScanSurvey:
     spacing: np.ndarray
     field_of_view: np.ndarray
     hounsfield: tuple[bool, ...]  # for each channel
-    appearance: np.ndarray
+    look: Look
     extent: np.ndarray | None = None
     structures: dict[int, StructureSurvey] = field(default_factory=dict)
     unlabelled: Sequence[int] = ()
@@ -71,7 +71,7 @@ def survey_scan(
     volumes = [nib.orientations.apply_orientation(volume, orientation) for volume in image.voxels]
     spacing = image.spacing[np.argsort(orientation[:, 0])]
     hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in volumes)
-    look = appearance(volumes[0], as_ct=hounsfield[0])
+    look = Look.of(volumes[0], image.modality)
     measures = (is_2d, is_oct, spacing, spacing * volumes[0].shape, hounsfield, look)
     if labelling is None or case.label is None:
         return ScanSurvey(*measures)

@@ -1,4 +1,4 @@
-"""Methods, which `bundles/methods.json` lists as ordered stages."""
+"""Methods, which `bundles/methods.json` lists as stages. A method may branch, and choose among its branches."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ class Stage:
     """A bundle's config and its overlays. It makes a bundle or, if it does not train, a folder of data.
 
     Attributes:
-        takes: the id that receives what the stage before it made.
+        takes: the id that receives what an earlier stage made. A stage that takes `candidates` gets several models,
+            and chooses one.
+        after: the names of those earlier stages. By default it is the one just before. `stages_for` gives titles.
         needs_labels: whether it learns from the sources' labels.
         budgeted: False for one whose config's steps only write its bundle, so that it takes no share of the budget.
         per_target: whether it is run once for each target.
@@ -30,6 +32,7 @@ class Stage:
     bundle: str
     configs: tuple[str, ...]
     takes: str | None = None
+    after: tuple[str, ...] = ()
     trains: bool = True
     needs_labels: bool = True
     budgeted: bool = True
@@ -43,13 +46,21 @@ class Stage:
         return self.trains and self.takes != "initial_bundle"
 
     @property
+    def chooses(self) -> bool:
+        return self.takes == "candidates"
+
+    @property
+    def makes_model(self) -> bool:
+        return self.trains or self.chooses
+
+    @property
     def title(self) -> str:
         return self.name if self.target is None else f"{self.name}-{self.target}"
 
 
 @dataclass(frozen=True)
 class Method:
-    """An ordered list of stages.
+    """Stages in the order in which they run. The last one makes the result.
 
     Attributes:
         on_target_labels: the method that takes its place when `--from` is given labels of that model's target.
@@ -80,18 +91,33 @@ class Method:
         """The stages to run. Each config `X` is followed by `X_<preset>` where the bundle has one."""
         if preset not in PRESETS:
             raise UserError(f"--preset: there is no preset {preset!r}. {suggestion(preset, PRESETS)}")
-        stages = []
+        stages: list[Stage] = []
         for stage in self.stages:
             present = {file.stem for file in (installed_bundle(stage.bundle) / "configs").iterdir()}
             configs = tuple(name for own in stage.configs for name in (own, f"{own}_{preset}") if name in present)
-            numbers = range(1, targets + 1) if stage.per_target else [None]
-            stages += [replace(stage, configs=configs, target=number) for number in numbers]
-        return [replace(stage, takes=None) for stage in stages[:1]] + stages[1:]  # the first starts from `--from`
+            last_titles = {earlier.name: earlier.title for earlier in stages}
+            after = tuple(last_titles[name] for name in stage.after) or tuple(each.title for each in stages[-1:])
+            for number in range(1, targets + 1) if stage.per_target else [None]:
+                takes = stage.takes if after else None  # the first stage starts from `--from`
+                stages.append(replace(stage, configs=configs, target=number, takes=takes, after=after * bool(takes)))
+                after = (stages[-1].title,)  # each target goes on from the model that has the earlier ones
+        return stages
+
+
+def final_starts(stages: Sequence[Stage]) -> list[Stage]:
+    """The stages that start a model which may become the result. --network, --plan and --from apply to them."""
+    reached = {stages[-1].title}
+    for stage in reversed(stages):
+        if stage.title in reached and not stage.plans:
+            reached |= set(stage.after)
+    return [stage for stage in stages if stage.title in reached and stage.plans]
 
 
 def _stages(entries: Sequence[dict[str, Any]]) -> tuple[Stage, ...]:
-    stages = (Stage(**entry) for entry in entries)
-    return tuple(replace(stage, configs=tuple(stage.configs), networks=tuple(stage.networks)) for stage in stages)
+    def frozen(value: Any) -> Any:
+        return tuple(value) if isinstance(value, list) else value
+
+    return tuple(Stage(**{key: frozen(value) for key, value in entry.items()}) for entry in entries)
 
 
 def methods_of(command: str) -> dict[str, Method]:

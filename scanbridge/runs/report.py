@@ -33,23 +33,23 @@ from scanbridge.report.previews import flags_of
 from scanbridge.report.templating import render
 from scanbridge.report.translation import translation_panels
 from scanbridge.report.views import views_of
-from scanbridge.runs.pipeline import Pipeline
+from scanbridge.runs.description import Run
 from scanbridge.runs.scoring import case_rows, mask_folder, worst_cases
 
 MODELS = ("before", "after")
 
 
-def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
+def about_run(run: Run, steps: dict[str, int]) -> dict[str, Any]:
     """The curves, settings and splits with which every run's report ends."""
-    folder, study = pipeline.folder, pipeline.study
+    folder, study = run.folder, run.study
     histories = {stage: read_json(folder.stages / stage / "history.json")["curves"] for stage in steps}
     return {
         "version": __version__,
-        "request": pipeline.request,
-        "preset": pipeline.preset,
+        "request": run.request,
+        "preset": run.preset,
         "steps": steps,
         "facts": describe(Plan.of_bundle(folder.bundle)),
-        "splits": pipeline.study.splits(),
+        "splits": run.study.splits(),
         "patients": {
             domain.name: describe_patients(domain) for domain in [*study.domains, *study.corrections.values()]
         },
@@ -57,25 +57,25 @@ def about_run(pipeline: Pipeline, steps: dict[str, int]) -> dict[str, Any]:
     }
 
 
-def write_report(pipeline: Pipeline, metrics: dict[str, Any], about: dict[str, Any]) -> None:
-    study, plan = pipeline.study, Plan.of_bundle(pipeline.folder.bundle)
+def write_report(run: Run, metrics: dict[str, Any], about: dict[str, Any]) -> None:
+    study, plan = run.study, Plan.of_bundle(run.folder.bundle)
     page = render(
         "segmentation.html",
         about=about,
         is_phantom=any(is_phantom(domain.folder) for domain in study.domains),
         verdicts=metrics.get("verdicts", {}),
         colours=structure_colours([label.name for label in plan.labels]),
-        domains=[_section(pipeline, plan, d, metrics["domains"][d.name]) for d in study.targets + study.sources],
-        translations=dict(_translations(pipeline, plan)),
+        domains=[_section(run, plan, d, metrics["domains"][d.name]) for d in study.targets + study.sources],
+        translations=dict(_translations(run, plan)),
         tables=tables,
     )
-    write_text(pipeline.folder.path / "report.html", page)
+    write_text(run.folder.path / "report.html", page)
 
 
-def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, Any]) -> dict[str, Any]:
+def _section(run: Run, plan: Plan, domain: Domain, metrics: dict[str, Any]) -> dict[str, Any]:
     models = [model for model in MODELS if model in metrics]
     titles = {model: f"{model.capitalize()} adaptation" if len(models) > 1 else "Model" for model in models}
-    folders = {titles[model]: mask_folder(pipeline, domain, model) for model in models}
+    folders = {titles[model]: mask_folder(run, domain, model) for model in models}
     scores = {titles[model]: metrics[model] for model in models if metrics[model]}
     by_model, final = [case_rows(each, plan) for each in scores.values()], case_rows(metrics["after"], plan)
     review = {row["case"]: _review_line(row) for row in metrics.get("review", [])}
@@ -85,11 +85,10 @@ def _section(pipeline: Pipeline, plan: Plan, domain: Domain, metrics: dict[str, 
         "split": metrics["split"],
         "scores": scores,
         "review": review,
-        "masks": folders[titles["after"]].relative_to(pipeline.folder.path).as_posix(),
+        "masks": folders[titles["after"]].relative_to(run.folder.path).as_posix(),
         "case_rows": {case: [each[case] for each in by_model] for case in tables.worst_first(final)},
         "pictures": {
-            case.name: _panels(plan, domain, case, folders)
-            for case in worst_cases(pipeline, domain, plan, metrics["after"])
+            case.name: _panels(plan, domain, case, folders) for case in worst_cases(run, domain, plan, metrics["after"])
         },
     }
 
@@ -117,15 +116,15 @@ def _panels(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) ->
     return case_panels(views, list(colours.values()), plan.channels)
 
 
-def _translations(pipeline: Pipeline, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
+def _translations(run: Run, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
     """For each direction that a stage translated in, one B-scan of what the segmenter was trained on."""
-    domains = {domain.name: domain for domain in pipeline.study.domains}
+    domains = {domain.name: domain for domain in run.study.domains}
 
     def middle(case: Case) -> np.ndarray:
         volume = pictures.in_slices(case.read(plan.channel_choice), plan.geometry).volume
         return np.asarray((volume[len(volume) // 2] - min(0, volume.min())) / (volume.max() - min(0, volume.min())))
 
-    for folder in find_domains(sorted(pipeline.folder.stages.glob("*/data/*/"))):
+    for folder in find_domains(sorted(run.folder.stages.glob("*/data/*/"))):
         if folder.translated:
             source, target = (domains[name] for name in folder.translated)
             translation = folder.cases[0]

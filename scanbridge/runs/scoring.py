@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scanbridge.common.errors import UserError
+from scanbridge.common.errors import UnmatchedLabelsError, UserError
 from scanbridge.common.files import read_json, write_json
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.items import Item, image_item
@@ -19,14 +20,16 @@ from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import as_segmented, by_case, is_false_alarm, mean_dice, worst_first
 from scanbridge.metrics.verdict import verdict_of
-from scanbridge.planning.appearance import likest
+from scanbridge.planning.answering import counterpart
 from scanbridge.planning.plan import Plan
-from scanbridge.runs.pipeline import Pipeline
+from scanbridge.runs.description import Run
 from scanbridge.runs.workflow import Workflow
 
 FORMAT_VERSION = 1
 PICTURED_CASES = 4  # of each domain
 SCORED_IMAGES = 32  # of each domain, in a translator's own report
+
+logger = logging.getLogger(__name__)
 
 
 def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
@@ -44,68 +47,68 @@ def case_rows(scores: dict[str, Any] | None, plan: Plan) -> dict[str, list[Row]]
     return by_case(as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.one_piece}))
 
 
-def worst_cases(pipeline: Pipeline, domain: Domain, plan: Plan, after: dict[str, Any] | None) -> list[Case]:
+def worst_cases(run: Run, domain: Domain, plan: Plan, after: dict[str, Any] | None) -> list[Case]:
     """Those to picture: scored cases by rising Dice, then others by rising confidence. Only the first keep labels."""
     ranked = worst_first(case_rows(after, plan))
-    confidence = {row["case"]: row["confidence"] for row in read_review(mask_folder(pipeline, domain, "after"))}
+    confidence = {row["case"]: row["confidence"] for row in read_review(mask_folder(run, domain, "after"))}
     cases = [case for case in domain.cases if case.name in confidence]
     scored = sorted((c for c in cases if c.name in ranked), key=lambda c: ranked.index(c.name))
     others = sorted((replace(c, label=None) for c in cases if c.name not in ranked), key=lambda c: confidence[c.name])
     return [*scored, *others][:PICTURED_CASES]
 
 
-def mask_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
+def mask_folder(run: Run, domain: Domain, model: str) -> Path:
     """The final model's masks of a target are those that the user gets."""
-    if model == "after" and domain in pipeline.study.targets:
-        return pipeline.folder.masks / f"target-{pipeline.study.targets.index(domain) + 1}"
-    return _score_folder(pipeline, domain, model)
+    if model == "after" and domain in run.study.targets:
+        return run.folder.masks / f"target-{run.study.targets.index(domain) + 1}"
+    return _score_folder(run, domain, model)
 
 
-def _score_folder(pipeline: Pipeline, domain: Domain, model: str) -> Path:
+def _score_folder(run: Run, domain: Domain, model: str) -> Path:
     """By the domain's number, since its name may be any text."""
-    return pipeline.folder.scores / f"domain-{pipeline.study.domains.index(domain) + 1}" / model
+    return run.folder.scores / f"domain-{run.study.domains.index(domain) + 1}" / model
 
 
-def score_run(pipeline: Pipeline, before: Path | None) -> dict[str, Any]:
-    """Segment each domain with the run's bundle, and each target also with the bundle from `before` adaptation."""
-    folder, study = pipeline.folder, pipeline.study
+def score_run(run: Run) -> dict[str, Any]:
+    """Segment each domain with the run's bundle, and each target also with the bundle from before adaptation."""
+    folder, study = run.folder, run.study
     plan, domains = Plan.of_bundle(folder.bundle), {}
     for domain in study.domains:
         try:
-            domains[domain.name] = _score_domain(pipeline, domain, plan, before)
+            domains[domain.name] = _score_domain(run, domain, plan, run.unadapted)
         except UserError as error:
             raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
-    record = folder.record() or {}
-    metrics = {"format_version": FORMAT_VERSION, "method": pipeline.request.method, "steps": record["steps"]}
-    verdicts = {target.name: _verdict(pipeline, domains[target.name], plan) for target in study.targets}
+    record = folder.record()
+    metrics = {"format_version": FORMAT_VERSION, "method": run.request.method, "steps": record["steps"]}
+    verdicts = {target.name: _verdict(run, domains[target.name], plan) for target in study.targets}
     metrics = {"verdicts": verdicts, **metrics, "domains": domains}
     write_json(folder.path / "metrics.json", metrics)
     return metrics
 
 
-def _verdict(pipeline: Pipeline, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _verdict(run: Run, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """Cases whose corrections were trained on would flatter the model, so they count as unlabelled."""
     learned = {row["case"] for row in (target["after"] or {}).get("cases", ()) if row.get("labels_trained_on")}
     scored = {case: each for case, each in case_rows(target["after"], plan).items() if case not in learned}
     dice = {case: mean_dice(each) for case, each in scored.items()}
-    request = pipeline.request
-    may_be_short = request.steps is not None or (request.minutes or math.inf) < pipeline.method.minutes
+    request = run.request
+    may_be_short = request.steps is not None or (request.minutes or math.inf) < run.method.minutes
     return verdict_of(target["review"], dice, may_be_short, [case for case in scored if is_false_alarm(scored[case])])
 
 
-def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any]:
+def score_translator(run: Run, about: dict[str, Any]) -> dict[str, Any]:
     """A translator's own evaluate config scores the images that were set aside, and writes the report."""
-    folder, study = pipeline.folder, pipeline.study
-    values = {"bundle_root": folder.bundle, "output_dir": folder.path, "device": pipeline.device, "about": about}
+    folder, study = run.folder, run.study
+    values = {"bundle_root": folder.bundle, "output_dir": folder.path, "device": run.device, "about": about}
     configs = ["inference", "evaluate"]
-    scoring = Workflow(pipeline.main.bundle, configs)  # it shares some ids with training, such as where weights lie
-    ids = {name: value for name, value in pipeline.overrides[pipeline.main.title].items() if name in scoring.knobs()}
+    scoring = Workflow(run.main.stage.bundle, configs)  # it shares some ids with training, such as where weights lie
+    ids = {name: value for name, value in run.main.ids.items() if name in scoring.knobs()}
     workflow = Workflow(
-        pipeline.main.bundle,
+        run.main.stage.bundle,
         configs,
         ids | {"split": "validation", "most_images": SCORED_IMAGES},
         domains=study.domains,
-        trust=pipeline.trust,
+        trust=run.request.is_trusted,
         **values,
     )
     try:
@@ -115,16 +118,16 @@ def score_translator(pipeline: Pipeline, about: dict[str, Any]) -> dict[str, Any
     return read_json(folder.path / "metrics.json")
 
 
-def scoring_seconds(pipeline: Pipeline, bundle: Path, scratch: Path) -> float:
+def scoring_seconds(run: Run, bundle: Path, scratch: Path) -> float:
     """About how long `score_run` will take, from a trial's model and one scan of each domain. No label is opened."""
     plan, seconds = Plan.of_bundle(bundle), 0.0
-    for number, domain in enumerate(pipeline.study.domains):
-        is_target = domain in pipeline.study.targets
+    for number, domain in enumerate(run.study.domains):
+        is_target = domain in run.study.targets
         # Not `cases_to_score`, or a target's labels would change the number of steps.
         cases = domain.part("test") or domain.part("train")[:PICTURED_CASES]
         items = [image_item(cases[0], domain.name)]
-        values = {"items": items, "bundle_root": bundle, "output_dir": scratch / str(number), "device": pipeline.device}
-        workflow = Workflow(plan.bundle, ["inference"], {"announce": False}, trust=pipeline.trust, **values)
+        values = {"items": items, "bundle_root": bundle, "output_dir": scratch / str(number), "device": run.device}
+        workflow = Workflow(plan.bundle, ["inference"], {"announce": False}, trust=run.request.is_trusted, **values)
         workflow.run()  # the first scan warms up, and so says little about the others
         started = time.monotonic()
         workflow.run()
@@ -132,44 +135,48 @@ def scoring_seconds(pipeline: Pipeline, bundle: Path, scratch: Path) -> float:
     return seconds
 
 
-def _score_domain(pipeline: Pipeline, domain: Domain, plan: Plan, before: Path | None) -> dict[str, Any]:
+def _score_domain(run: Run, domain: Domain, plan: Plan, before: Path | None) -> dict[str, Any]:
     """The final model goes first, since its results say which cases the earlier one must segment for the pictures."""
     role = plan.domain(domain.name).role  # corrections are given as sources
-    is_target = domain in pipeline.study.targets
-    part, cases = cases_to_score(domain, domain in pipeline.study.sources)
-    labelled = [case for case in cases if case.label]
-    after = _score(pipeline, domain, labelled, domain.cases if is_target else cases, "after", pipeline.folder.bundle)
+    is_target = domain in run.study.targets
+    part, cases = cases_to_score(domain, domain in run.study.sources)
+    labelled, segmented = [case for case in cases if case.label], domain.cases if is_target else cases
+    try:
+        after = _score(run, domain, labelled, segmented, "after", run.folder.bundle)
+    except UnmatchedLabelsError as error:  # a target needs no labels, so these may well be for another task
+        logger.warning("warning: %s Its scans are segmented, but not scored.", error)
+        labelled, after = [], _score(run, domain, [], segmented, "after", run.folder.bundle)
     result: dict[str, Any] = {"role": role, "split": part}
-    if before and role == "target" and likest(plan.domain(domain.name), Plan.of_bundle(before).domains):
-        pictured = worst_cases(pipeline, domain, plan, after)
-        result["before"] = _score(pipeline, domain, labelled, pictured, "before", before)
+    if before and role == "target" and counterpart(plan.domain(domain.name), Plan.of_bundle(before)):
+        pictured = worst_cases(run, domain, plan, after)
+        result["before"] = _score(run, domain, labelled, pictured, "before", before)
     result["after"] = after
     if is_target:
-        review = read_review(mask_folder(pipeline, domain, "after"))
+        review = read_review(mask_folder(run, domain, "after"))
         result["review"] = [{key: value for key, value in row.items() if key != "scan"} for row in review]
     return result
 
 
 def _score(
-    pipeline: Pipeline, domain: Domain, labelled: list[Case], also: Sequence[Case], model: str, bundle: Path
+    run: Run, domain: Domain, labelled: list[Case], also: Sequence[Case], model: str, bundle: Path
 ) -> dict[str, Any] | None:
     """Segment each case once, and score the `labelled` ones."""
     plan, out, masks = (
         Plan.of_bundle(bundle),
-        _score_folder(pipeline, domain, model),
-        mask_folder(pipeline, domain, model),
+        _score_folder(run, domain, model),
+        mask_folder(run, domain, model),
     )
-    known = likest(Plan.of_bundle(pipeline.folder.bundle).domain(domain.name), plan.domains)
+    known = counterpart(Plan.of_bundle(run.folder.bundle).domain(domain.name), plan)
     # What a source never draws was left out of its loss, so it is left out of its scores.
-    expected = None if domain in pipeline.study.sources and not pipeline.fine_tunes else plan.expected_structures
+    expected = None if domain in run.study.sources and not run.method.corrects else plan.expected_structures
     items: list[Item] = [
         *scoring_items(domain, labelled, plan.structures, expected, known, StoredSplits.beside(bundle))
     ]
     names = {case.name for case in labelled}
     items += [image_item(case, known) for case in also if case.name not in names]
-    values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": masks, "device": pipeline.device}
+    values = {"items": items, "bundle_root": bundle, "output_dir": out, "mask_dir": masks, "device": run.device}
     ids = {"announce": False, "previews": masks != out}
-    Workflow(plan.bundle, ["inference", "evaluate"], ids, trust=pipeline.trust, **values).run()
+    Workflow(plan.bundle, ["inference", "evaluate"], ids, trust=run.request.is_trusted, **values).run()
     if not labelled:
         return None
     tables = read_json(out / "metrics.json")

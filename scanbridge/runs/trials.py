@@ -1,21 +1,19 @@
-"""Throwaway runs of a pipeline's stages, before the real one."""
+"""Throwaway runs of a run's stages, before the real one."""
 
 from __future__ import annotations
 
 import logging
-import tempfile
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import fmean
 
 from scanbridge.common.errors import UserError, user_error_behind
-from scanbridge.common.files import PARTIAL
-from scanbridge.planning.plan import Plan
+from scanbridge.common.files import scratch_folder
+from scanbridge.runs.description import Run
 from scanbridge.runs.methods import Stage
-from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.scoring import scoring_seconds
 
 HANDLERS = "train_handlers"
@@ -31,9 +29,9 @@ class Timing:
 
 
 @contextmanager
-def _blaming_settings(pipeline: Pipeline, stage: Stage) -> Iterator[None]:
+def _blaming_settings(run: Run, stage: Stage) -> Iterator[None]:
     """A stage that cannot take a step with the user's own settings is their mistake. With ours it is our bug."""
-    request = pipeline.request
+    request = run.request
     try:
         yield
     except (RuntimeError, ValueError, TypeError) as error:
@@ -60,40 +58,41 @@ def _unannounced() -> Iterator[None]:
         trainers.setLevel(level)
 
 
-def rehearse(pipeline: Pipeline, plans: dict[str, Plan], steps: dict[str, int]) -> None:
+def rehearse(run: Run, steps: dict[str, int]) -> None:
     """Take one step of every stage, so that a mistake in a late stage's settings does not wait for the early ones."""
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
-        for stage, values, product in pipeline.chained(plans, Path(scratch)):
-            if stage.trains:
-                workflow = pipeline.workflow(stage, {"steps": steps[stage.title], HANDLERS: []}, **values)
-                with _blaming_settings(pipeline, stage):
+    with scratch_folder(run.folder.path) as scratch:
+        for job in run.jobs:
+            if job.stage.trains:
+                workflow = run.workflow(job, {"steps": steps[job.title], HANDLERS: []}, scratch)
+                with _blaming_settings(run, job.stage):
                     workflow["train#trainer"].rehearse()
                 workflow["bundle_writer"].write()
+            elif job.stage.chooses:
+                shutil.copytree(run.workflow(job, None, scratch)["candidates"][0], run.product(job, scratch))
             else:
-                product.mkdir(parents=True)
+                run.product(job, scratch).mkdir(parents=True)
 
 
 @_unannounced()
-def time_stages(pipeline: Pipeline, plans: dict[str, Plan]) -> Timing:
+def time_stages(run: Run) -> Timing:
     timing = Timing()
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=pipeline.folder.path) as scratch:
-        for stage, values, product in pipeline.chained(plans, Path(scratch)):
-            if stage.trains:
-                workflow = pipeline.workflow(
-                    stage, {**pipeline.workflow(stage)["trial"], HANDLERS: ["@bundle_writer"]}, **values
-                )
-                with _blaming_settings(pipeline, stage):
+    with scratch_folder(run.folder.path) as scratch:
+        for job in run.jobs:
+            product = run.product(job, scratch)
+            if job.stage.trains:
+                workflow = run.workflow(job, {**job.workflow()["trial"], HANDLERS: ["@bundle_writer"]}, scratch)
+                with _blaming_settings(run, job.stage):
                     workflow.run()
                 seconds = workflow["train#trainer"].step_seconds
-                timing.between_steps[stage.title] = workflow["train#trainer"].other_seconds
-                timing.step[stage.title] = fmean(seconds[len(seconds) // 4 :])  # the first steps are slower
-            else:
-                items = pipeline.workflow(stage, **values)["items"]
-                workflow = pipeline.workflow(stage, items=items[:1], output_dir=product, **values)
+                timing.between_steps[job.title] = workflow["train#trainer"].other_seconds
+                timing.step[job.title] = fmean(seconds[len(seconds) // 4 :])  # the first steps are slower
+            else:  # it works through scans, of which one is timed
+                items = run.workflow(job, None, scratch)["items"]
+                workflow = run.workflow(job, None, scratch, items=items[:1], output_dir=product)
                 workflow["evaluator"]
                 started = time.monotonic()
                 workflow.run()
                 timing.other_stages += len(items) * (time.monotonic() - started)
-        if pipeline.request.scored and pipeline.method.needs_labels:
-            timing.other_stages += scoring_seconds(pipeline, product, Path(scratch) / "masks")
+        if run.request.scored and run.method.needs_labels:
+            timing.other_stages += scoring_seconds(run, product, scratch / "masks")
     return timing

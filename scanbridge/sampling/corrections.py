@@ -3,42 +3,18 @@
 from __future__ import annotations
 
 from scanbridge.common.errors import UserError
-from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.dataset import Domain
 from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.labels.labelling import labelling_to_train
+from scanbridge.data.layouts import DataArgument
 from scanbridge.data.study import Study
-from scanbridge.io.hounsfield import UnitsError
-from scanbridge.planning.appearance import recognise
+from scanbridge.planning.answering import Company, domain_of_case, typed_domain
 from scanbridge.planning.plan import Plan
 
 
-def _recognised(case: Case, plan: Plan) -> str | None:
-    """Each domain counts as a rival even where they share a route, since the answer decides which one is trained."""
-    rivals = [planned.model_copy(update={"route": index}) for index, planned in enumerate(plan.domains)]
-    scan = case.read(plan.channel_choice)
-    try:
-        return recognise(scan.voxels[0], rivals, case.image, scan.modality).name
-    except UnitsError:
-        raise  # naming the CT domain would not help
-    except UserError:
-        return None
-
-
-def recognised_domain(case: Case, plan: Plan) -> str:
-    if name := _recognised(case, plan):
-        return name
-    raise UserError(f"{case.image}: is not clearly one of the model's domains. Segment it once with its domain chosen.")
-
-
-def model_domain(domain: Domain, plan: Plan) -> str:
-    """Which of a model's domains a folder holds: the one of its name, or else the one that all its scans look like."""
-    if domain.name in plan.domain_choices[1:]:
-        return domain.name
-    names = {_recognised(case, plan) for case in domain.cases}
-    if len(names) != 1 or (name := names.pop()) is None:
-        known = ", ".join(planned.name for planned in plan.domains)
-        raise UserError(f"{domain.folder}: is not clearly one of the model's domains ({known}). Give it as NAME=PATH.")
-    return name
+def model_domain(data: DataArgument, domain: Domain, plan: Plan) -> str:
+    """Which of a model's domains a labelled folder of `data` holds: the one that `evaluate` would take it for."""
+    return typed_domain(data, domain, plan) or domain_of_case(domain.cases[0], plan, Company.of(domain))
 
 
 def corrected_target(study: Study, plan: Plan) -> int:

@@ -78,7 +78,7 @@ class Checkpoints:
             return
         changes = [f"other {name}" for name, value in self._inputs().items() if checkpoint["inputs"].get(name) != value]
         changes += ["another plan"] * (
-            Plan.parsed(checkpoint["plan"], self.path).unmeasured() != self.plan.unmeasured()
+            Plan.parsed(checkpoint["plan"], self.path).as_trained() != self.plan.as_trained()
         )
         change = first_change(checkpoint["settings"], self.settings, checkpoint["scanbridge"] == __version__)
         if change or changes:

@@ -35,6 +35,7 @@ class SelfTrainer(SupervisedStepTrainer):
     Args:
         sampler: the source's labelled slabs, if its scans are at hand.
         corrections: labelled slabs of the target itself. The first round then learns from labels alone, and is kept.
+        corrected: whether the route has learned such labels before. No other route is then started from.
     """
 
     def __init__(
@@ -44,10 +45,11 @@ class SelfTrainer(SupervisedStepTrainer):
         rounds: int,
         tolerance: float,
         corrections: SlabSampler | None = None,
+        corrected: bool = False,
         **args: Any,
     ) -> None:
         super().__init__(**args)
-        self.target, self.teacher, self.tolerance = target, teacher, tolerance
+        self.target, self.teacher, self.tolerance, self.corrected = target, teacher, tolerance, corrected
         given = {"source": self.sampler, "corrections": corrections}
         self.labelled = {name: sampler for name, sampler in given.items() if sampler and len(sampler.dataset)}
         steps, self.kept = args["max_epochs"], KeptRounds()
@@ -93,7 +95,7 @@ class SelfTrainer(SupervisedStepTrainer):
     def _choose_start(self) -> None:
         """Routes that are copies of each other are scored once. The source's wins a tie."""
         candidates: dict[int, dict[str, torch.Tensor]] = {}
-        for route in range(len(routed(self.network).dams) + 1):
+        for route in [self.route] if self.corrected else range(len(routed(self.network).dams) + 1):
             weights = weights_along(self.network, route)
             if not any(all(weights[name].equal(other[name]) for name in weights) for other in candidates.values()):
                 candidates[route] = weights

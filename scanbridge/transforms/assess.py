@@ -22,7 +22,7 @@ class AssessMaskd(Transform):
         assessment = assess(probabilities, evidence, self.plan, self.plan.domain(data["domain"]).usual_confidence)
         notes = [
             data["image"].meta.get("warning"),
-            "the domain was forced, and does not fit" * data.get("misfit", False),
+            data.get("misfit"),
         ]
         return {
             **data,

@@ -47,7 +47,7 @@ def test_nor_is_a_model_that_monai_label_trained(tmp_path, assert_shared, monkey
     app = AppFolder(tmp_path / "app")
     make_plan().save(app.start / "plan.json")
     monkeypatch.setattr(serving, "Workflow", workflow)
-    assert serving.ServedModel(app).fine_tune([{"domain": "b"}], steps=1) == app.latest != app.start
+    assert serving.ServedModel(app, tmp_path).fine_tune([{"domain": "b"}], steps=1) == app.latest != app.start
 
 
 def test_monai_reads_any_name_from_a_bundle_under_cp1252(tmp_path, monkeypatch):

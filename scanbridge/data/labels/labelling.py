@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scanbridge.common.errors import UserError
+from scanbridge.common.errors import UnmatchedLabelsError, UserError
 from scanbridge.common.masks import IGNORED
 from scanbridge.data.dataset import Case, Domain, Structure, numbered, structure_key
 from scanbridge.data.labels.files import Label
@@ -74,7 +74,7 @@ def labelling_of(
     declared = {structure_key(s.name) for s in named or numbered(structure.values[0] for structure in wanted)}
     if not declared & set(keys):
         found = f"it has {', '.join(s.name for s in named)}" if named else "its labels have no names"
-        raise UserError(
+        raise UnmatchedLabelsError(
             f"{domain.folder}: has no structure called {wanted[0].name!r} ({found}). "
             'Name its labels alike with --rename OLD=NEW, or in dataset.json, as in {"labels": {"1": "liver"}}.'
         )
@@ -97,7 +97,7 @@ def _require_same_numbers(
         if numbers <= drawn:
             return
     if drawn - numbers:
-        raise UserError(
+        raise UnmatchedLabelsError(
             f"{folder}: its labels hold the values {sorted(drawn)}, the model's are {sorted(numbers)}, and nothing "
             f"says which is which. In its dataset.json, give them the model's names, such as {wanted[0].name!r}."
         )

@@ -46,12 +46,13 @@ def test_the_source_stays_whether_or_not_its_data_is_given(heart, tmp_path, meth
     assert {"before", "after"} <= set(read(tmp_path / "run/metrics.json")["domains"]["ct"])
 
 
-def test_labels_of_an_unclear_domain_are_refused(tmp_path, capsys):
+def test_corrections_go_to_the_adapted_domain_which_then_answers(tmp_path):
     source, target, corrected = (blob_folder(tmp_path / name, seed=seed) for seed, name in enumerate("abc"))
     run("adapt", "--source", source, "--target", target, "--out", tmp_path / "first", "--steps", 2, *TINY)
-    command = ("train", "--from", tmp_path / "first", "--out", tmp_path / "run", "--steps", 1, "--source")
-    assert "NAME=PATH" in failure(capsys, *command, corrected)
-    run(*command, f"b={corrected}")
+    run("train", "--from", tmp_path / "first", "--out", tmp_path / "run", "--steps", 1, "--source", corrected)
+    assert [domain["corrected"] for domain in read(tmp_path / "run/bundle/plan.json")["domains"]] == [False, True]
+    run("segment", tmp_path / "run", blob_folder(tmp_path / "new", seed=3), "--out", tmp_path / "masks")
+    assert [row["domain"] for row in read(tmp_path / "masks/review.json")["cases"]] == ["b"] * 3
 
 
 def test_no_corrected_case_is_lost_to_validation(heart, adapted, tmp_path, capsys):

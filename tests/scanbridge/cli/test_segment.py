@@ -42,8 +42,9 @@ def test_each_scan_is_routed_and_announced(heart, adapted, tmp_path, capsys):
     assert not np.array_equal(auto, mr)
 
 
-def test_an_unclear_scan_asks_for_the_domain_and_the_others_finish(heart, adapted, tmp_path, capsys):
-    odd = save(tmp_path / "odd.nii", np.random.default_rng(0).beta(0.1, 0.1, (20, 20, 20)).astype(np.float32))
+def test_a_scan_of_unclear_modality_asks_for_the_domain_and_the_others_finish(heart, adapted, tmp_path, capsys):
+    ct = nib.load(scan(heart, "ct"))
+    odd = save(tmp_path / "odd.nii", ct.get_fdata(dtype=np.float32).clip(-125, 275) / 400 + 1, affine=ct.affine)
     message = failure(capsys, "segment", adapted, odd, scan(heart, "ct"), "--out", tmp_path / "masks")
     assert "odd.nii" in message
     assert "--domain" in message

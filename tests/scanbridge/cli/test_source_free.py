@@ -21,16 +21,16 @@ def home(tmp_path_factory):
     return folder
 
 
-def test_a_single_scan_gets_a_route_and_the_others_keep_theirs(home, tmp_path, capsys):
+def test_a_single_scan_updates_the_domain_of_its_name_and_leaves_the_other_routes(home, tmp_path, capsys):
     shutil.copytree(home / "corrected/images", tmp_path / "a")  # named like the model's own domain
     run("adapt", "--from", home / "model", "--target", tmp_path / "a", "--out", tmp_path / "run", "--steps", 3)
-    assert "Verdict on a-2" in capsys.readouterr().out
+    assert "Verdict on a:" in capsys.readouterr().out
     before, after = (Plan.of_bundle(path / "bundle") for path in (home / "model", tmp_path / "run"))
-    assert [(domain.name, domain.route) for domain in after.domains] == [("a", 0), ("a-2", 1)]
-    assert after.model_copy(update={"domains": after.domains[:1]}) == before
+    assert [(domain.name, domain.route) for domain in after.domains] == [("a", 1)]
+    assert after.model_copy(update={"domains": before.domains}) == before
     old, new = weights(home / "model/bundle"), weights(tmp_path / "run/bundle")
     assert same_weights(old, {name: new[name] for name in old})
-    assert scanbridge.load(tmp_path / "run").segment(tmp_path / "a/case0.nii.gz").domain == "a-2"
+    assert scanbridge.load(tmp_path / "run").segment(tmp_path / "a/case0.nii.gz").domain == "a"
     assert "whose licence is Apache-2.0" in (tmp_path / "run/bundle/docs/README.md").read_text()
     assert next(iter(read(tmp_path / "run/metrics.json"))) == "verdicts"
 

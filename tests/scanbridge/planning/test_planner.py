@@ -8,7 +8,8 @@ from scanbridge.common.errors import UserError
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 from scanbridge.io.reading import read_image
-from scanbridge.planning.appearance import appearance, recognise, summarise
+from scanbridge.planning.appearance import Look
+from scanbridge.planning.modality import of_modality
 from scanbridge.planning.plan import Plan
 from scanbridge.planning.planner import Planner
 from scanbridge.runs.methods import stages_of
@@ -78,40 +79,19 @@ def test_a_plan_from_a_later_release_is_refused(tmp_path):
         Plan.load(tmp_path / "plan.json")
 
 
-def test_domains_of_one_modality_are_told_apart_or_refused():
-    random = np.random.default_rng(0)
-
-    def scan(power):
-        return random.uniform(1, 900) * random.random((20, 20, 20)) ** power
-
-    domains = [
-        domain.model_copy(update={"route": route, "appearance": summarise([appearance(scan(power)) for _ in range(4)])})
-        for route, (domain, power) in enumerate(zip(make_plan().domains, (0.5, 2), strict=True))
-    ]
-
-    def lead(voxels):
-        first, second = (np.linalg.norm(appearance(voxels) - domain.appearance.mean) for domain in domains)
-        return first - second
-
-    assert [recognise(scan(power), domains, "x").name for power in (0.55, 1.9)] == ["a", "b"]
-    halfway = min((scan(power) for power in np.arange(0.8, 1.3, 0.02)), key=lambda each: abs(lead(each)))
-    with pytest.raises(UserError, match="--domain"):
-        recognise(halfway, domains, "x")
-    assert recognise(scan(0.5) - 1000, domains, "x").name == "a"  # z-scoring takes an offset off
-
-
 def test_real_scans_are_planned_and_recognised(real_data):
     folders = real_data / "abdomen/mr", real_data / "abdomen/ct"
     plan = plan_of(*folders)
     assert (plan.geometry.plane, plan.geometry.field) == ("axial", None)
     assert all(label.one_piece for label in plan.labels)
+    assert not any(domain.ambiguous for domain in plan.domains)
     for domain in find_domains(folders):
         for case in domain.cases:
-            assert recognise(read_image(case.image).volume, plan.domains, case.image).name == domain.name
+            assert of_modality(Look.of(read_image(case.image).volume), plan.domains, "x") == [plan.domain(domain.name)]
 
     ct, mr = (read_image(min((folder / "imagesTs").iterdir())).volume for folder in reversed(folders))
     ordinary = np.pad(np.select([ct < -124, ct > 274], [-1000, 1200], ct), 20, constant_values=-3024)
-    assert recognise(ordinary, plan.domains, "x").name == "ct"
+    assert of_modality(Look.of(ordinary), plan.domains, "x") == [plan.domain("ct")]
     for below_zero in (mr - mr.mean(), np.pad(mr, 8, constant_values=-1024)):
         with pytest.raises(UserError, match="--domain"):
-            recognise(below_zero, plan.domains, "x")
+            of_modality(Look.of(below_zero), plan.domains, "x")

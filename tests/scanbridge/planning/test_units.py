@@ -13,8 +13,9 @@ from scanbridge.data.dataset import Case
 from scanbridge.io.hounsfield import UnitsError, is_hounsfield, stored_offset
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
-from scanbridge.planning.appearance import appearance, summarise
-from scanbridge.sampling.corrections import recognised_domain
+from scanbridge.planning.answering import Company, domain_of_case
+from scanbridge.planning.appearance import Look, appearance, summarise
+from scanbridge.planning.modality import with_ambiguity
 from scanbridge.transforms import LoadScand, RouteDomaind
 
 RADIUS = np.hypot(*np.mgrid[-1:1:48j, -1:1:48j])[..., None].repeat(12, axis=2)
@@ -58,7 +59,8 @@ def plan_with(**scans):
         look = summarise([appearance(scan(seed), as_ct=hounsfield) for seed in (1, 2)])
         fields = {"name": name, "route": route, "appearance": look}
         domains.append(make_plan(window=(-125, 275) if hounsfield else None).domains[0].model_copy(update=fields))
-    return make_plan().model_copy(update={"domains": domains})
+    looks = {name: [Look.of(scan(seed)) for seed in (1, 2)] for name, scan in scans.items()}
+    return make_plan().model_copy(update={"domains": with_ambiguity(domains, looks)})
 
 
 @cache
@@ -148,7 +150,7 @@ def test_a_folder_may_mix_offsets_and_a_correction_is_refused_for_its_units(tmp_
     run("check", tmp_path / "scans")
     assert "CT in Hounsfield units" in capsys.readouterr().out
     with pytest.raises(UnitsError, match=r"bytes\.nii"):
-        recognised_domain(Case("a", (save(tmp_path / "bytes.nii", as_bytes(ct())),)), ct_and_mr())
+        domain_of_case(Case("a", (save(tmp_path / "bytes.nii", as_bytes(ct())),)), ct_and_mr(), Company(""))
 
 
 def test_a_real_ct_plus_1024_gets_its_own_mask(real_data):
@@ -158,3 +160,23 @@ def test_a_real_ct_plus_1024_gets_its_own_mask(real_data):
     clean, shifted = (model.segment(units + offset, affine=image.affine) for offset in (0, 1024))
     assert clean.volumes["liver"] > 1000
     np.testing.assert_array_equal(shifted.mask, clean.mask)
+
+
+def fat_image(seed=0):
+    """An MR in which only fat is bright, over a floor of noise."""
+    signal = body(450, 100, 15, 500, 0, 0, 0)
+    real, imaginary = np.random.default_rng(seed).normal(0, 8, (2, *signal.shape))
+    return np.hypot(signal + real, imaginary)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_an_mr_with_bright_fat_is_never_called_a_ct_and_never_refused_once_it_is_known(masked):
+    def scan(seed=0):
+        return fat_image(seed) * ((0.85 if masked else 2) > RADIUS)
+
+    try:
+        outcome = domain_of(scan())
+    except UnitsError as refusal:
+        outcome = str(refusal)
+    assert outcome == "mr" or "a sequence that the model does not know" in outcome
+    assert domain_of(scan(), plan=plan_with(ct=ct, fat=scan)) == "fat"

@@ -8,8 +8,8 @@ from helpers import TINY, blob_folder, failure
 from scanbridge.common.errors import UserError
 from scanbridge.runs import scoring
 from scanbridge.runs.budget import share_steps, steps_in
-from scanbridge.runs.pipeline import Pipeline
 from scanbridge.runs.request import Request
+from scanbridge.runs.resolving import resolve
 from scanbridge.runs.training import run_training
 
 DEFAULTS = {"train": 3000, "adapt": 1000}
@@ -45,6 +45,6 @@ def test_a_targets_labels_change_no_estimate_and_so_no_number_of_steps(tmp_path,
     request = Request("adapt", "none", tmp_path / "run", [source], [target], **options)
     run_training(request)
     monkeypatch.setattr(scoring, "time", SimpleNamespace(monotonic=itertools.count().__next__))  # a second a scan
-    labelled = scoring.scoring_seconds(Pipeline(request), request.out / "bundle", tmp_path / "first")
+    labelled = scoring.scoring_seconds(resolve(request), request.out / "bundle", tmp_path / "first")
     shutil.rmtree(target / "labels")
-    assert scoring.scoring_seconds(Pipeline(request), request.out / "bundle", tmp_path / "second") == labelled > 0
+    assert scoring.scoring_seconds(resolve(request), request.out / "bundle", tmp_path / "second") == labelled > 0
