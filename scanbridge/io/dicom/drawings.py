@@ -148,6 +148,7 @@ def _frame_reader(file: Header, path: Path) -> Callable[[int], np.ndarray]:
         if 8 * len(packed) < count * size:
             raise EOFError("pixels are missing")
 
+        # pydicom 2 unpacks only all frames at once, which takes gigabytes for a hundred structures.
         def unpacked(index: int) -> np.ndarray:
             byte, bit = divmod(index * size, 8)  # frames follow each other without padding
             return np.unpackbits(packed[byte:][: size // 8 + 2], bitorder="little")[bit:][:size].reshape(shape)

@@ -1,4 +1,4 @@
-"""The values of DICOM frames. SimpleITK decodes any compression, and we apply what the header declares."""
+"""The values of DICOM frames. pydicom and SimpleITK decode them, and we apply what the header declares."""
 
 from __future__ import annotations
 
@@ -11,18 +11,17 @@ from typing import NamedTuple
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from pydicom.uid import UID
+from pydicom.uid import ExplicitVRBigEndian, ImplicitVRLittleEndian
 from scipy import ndimage
 
 from scanbridge.common.errors import UserError, reading
 from scanbridge.io.dicom.headers import DAMAGE, Header, frame_count, modality_of, of_frames
-from scanbridge.io.scan import from_itk
 from scanbridge.io.values import darkened, unwrapped
 
 # All that decoding needs.
 PIXEL_TAGS = (
     *("SOPClassUID", "SOPInstanceUID", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PlanarConfiguration"),
-    *("PhotometricInterpretation", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
+    *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
 )
 BONE = 500  # HU
 
@@ -45,61 +44,52 @@ class Frame(NamedTuple):
 def read_frames(file: Path, header: Header) -> list[Frame]:
     if "MOSAIC" in (header.get("ImageType") or ()):
         raise UserError(f"{file}: is a mosaic of slices. Convert the series to NIfTI, with dcm2niix for example.")
-    with reading(file, DAMAGE):
-        whole = header.Rows * header.Columns * frame_count(header) * header.BitsAllocated // 8
-        syntax = UID(str(header.file_meta.get("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)))
-        if not (syntax.is_compressed or syntax.is_deflated) and _bytes_after_header(file) < whole:
-            raise EOFError("pixels are missing")
+    if (header.get("SamplesPerPixel") or 1) > 1 or header.get("PhotometricInterpretation") == "PALETTE COLOR":
+        raise UserError(f"{file}: holds several values a voxel. Save one grey volume, or colour pictures as PNG.")
+    with reading(file, (*DAMAGE, AttributeError)), warnings.catch_warnings(action="ignore"):  # they would quote tags
         slopes = [float(slope or 1) for slope in of_frames(header, "RescaleSlope")]
         intercepts = [float(intercept or 0) for intercept in of_frames(header, "RescaleIntercept")]
-        is_scaled = {*slopes} != {1} or any(intercepts)
-        stored = None
-        # GDCM inverts before it rescales, and which functional groups it heeds depends on the class of the file.
-        if not _is_inverted(header) and (not is_scaled or _has_plain_scale(header)):
-            with suppress(RuntimeError):  # ITK also refuses a geometry that it cannot use
-                stored = _decoded(file, file)
-        if stored is None:
-            stored = _decoded_without_scale(file)
-        elif is_scaled:
-            stored = np.rint((stored - intercepts[0]) / slopes[0]).astype(_stored_type(header))
-        frames = enumerate(zip(stored.T, slopes, intercepts, strict=True))
+        syntax = header.file_meta.get("TransferSyntaxUID")
+        if syntax and syntax.is_compressed:
+            stored = _decompressed(file, {*slopes} == {1} and not any(intercepts) and not _is_inverted(header))
+        else:
+            stored = _uncompressed(file)
+        planes = stored.reshape(-1, header.Rows, header.Columns)[: frame_count(header)]
+        frames = enumerate(zip(planes, slopes, intercepts, strict=True))
         return [Frame(plane.T, slope, intercept, header, file, place) for place, (plane, slope, intercept) in frames]
 
 
-def _has_plain_scale(header: Header) -> bool:
-    """Whether it is a classic CT slice, whose scale GDCM is sure to apply, so that it can be undone without a copy."""
-    is_classic = header.get("SOPClassUID") == pydicom.uid.CTImageStorage and frame_count(header) == 1
-    return is_classic and bool(header.get("RescaleSlope")) and header.get("RescaleIntercept") is not None
+def _pixels_alone(file: Path) -> pydicom.FileDataset:
+    pixels = pydicom.dcmread(file, force=True, specific_tags=list(PIXEL_TAGS))
+    if "PixelData" not in pixels:
+        raise EOFError("pixels are missing")
+    pixels.SamplesPerPixel, pixels.PhotometricInterpretation = 1, "MONOCHROME2"
+    return pixels
 
 
-def _bytes_after_header(file: Path) -> int:
-    """GDCM would fill a file that is cut short with zeros."""
-    with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-        return file.stat().st_size - stream.tell() - 8  # the pixel data's own tag and length
+def _uncompressed(file: Path) -> np.ndarray:
+    pixels = _pixels_alone(file)
+    if not pixels.file_meta.get("TransferSyntaxUID"):  # a file without a preamble
+        pixels.file_meta.TransferSyntaxUID = (
+            ImplicitVRLittleEndian if pixels.read_little_endian else ExplicitVRBigEndian
+        )
+    pixels.BitsStored = min(pixels.get("BitsStored") or pixels.BitsAllocated, pixels.BitsAllocated)
+    pixels.NumberOfFrames, pixels.PixelRepresentation = frame_count(pixels), pixels.get("PixelRepresentation") or 0
+    unused = pixels.BitsAllocated - pixels.BitsStored  # they may hold an overlay, and pydicom 2 leaves them in
+    return np.asarray(pixels.pixel_array << unused >> unused)
 
 
-def _decoded(file: Path, named: Path) -> np.ndarray:
-    scan = from_itk(sitk.ReadImage(str(file), imageIO="GDCMImageIO"), named)
-    if len(scan.voxels) > 1:
-        raise UserError(f"{named}: holds several values a voxel. Save one grey volume, or colour pictures as PNG.")
-    return scan.volume
+def _decompressed(file: Path, is_plain: bool) -> np.ndarray:
+    """By SimpleITK, since pydicom needs further packages for lossless JPEG and JPEG-LS.
 
-
-def _decoded_without_scale(file: Path) -> np.ndarray:
-    """Through a copy that has the pixels alone, since SimpleITK cannot be told to leave them as they are."""
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        copy = pydicom.dcmread(file, force=True, specific_tags=list(PIXEL_TAGS))
-        if "PixelData" not in copy:
-            raise EOFError("pixels are missing")
-        if _is_inverted(copy):
-            copy.PhotometricInterpretation = "MONOCHROME2"
-        copy.save_as(Path(folder) / "pixels.dcm")
-        return _decoded(Path(folder) / "pixels.dcm", file)
-
-
-def _stored_type(header: Header) -> np.dtype:
-    return np.dtype(f"{'i' if header.get('PixelRepresentation') else 'u'}{-(-header.BitsAllocated // 8)}")
+    SimpleITK cannot be told to neither scale nor invert, so unless the file `is_plain` it gets a copy of the pixels.
+    """
+    if is_plain:
+        with suppress(RuntimeError):  # it also refuses a geometry that it cannot use
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(file), imageIO="GDCMImageIO"))
+    with tempfile.TemporaryDirectory() as folder:
+        _pixels_alone(file).save_as(copy := Path(folder) / "pixels.dcm")
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(copy), imageIO="GDCMImageIO"))
 
 
 def _is_inverted(header: Header) -> bool:

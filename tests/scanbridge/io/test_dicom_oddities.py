@@ -122,6 +122,8 @@ TABLE = item(LUTDescriptor=[210, 0, 16], LUTData=(np.arange(210, dtype="<u2") * 
         (VOXELS, "<u2", INVERTED | HU, VOXELS - 1024),
         (4095 - VOXELS, "<u2", INVERTED | HU, VOXELS - 1024),
         (VOXELS, "<u2", {"ModalityLUTSequence": TABLE}, VOXELS * 3),
+        (VOXELS + 2**15, "<u2", {"BitsStored": 12, "HighBit": 11}, VOXELS),  # an overlay in the top bit
+        ((VOXELS - 99) % 4096, "<i2", {"BitsStored": 12, "HighBit": 11}, VOXELS - 99),
         (VOXELS * 200, "<i2", {"RescaleSlope": 2, "RescaleIntercept": 0}, VOXELS * 400),  # wraps around
     ],
 )
@@ -146,6 +148,19 @@ def test_padding_becomes_air(tmp_path, marks, kind, tags):
         file.add_new(keyword, "SS" if value < 0 else "US", value)
     file.save_as(tmp_path / "a.dcm")
     np.testing.assert_array_equal(read_image(tmp_path / "a.dcm").volume, expected)
+
+
+@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless])
+@pytest.mark.parametrize(
+    ("stored", "tags", "expected"),
+    [(VOXELS, {}, VOXELS), (VOXELS, HU, VOXELS - 1024), (4095 - VOXELS, INVERTED, VOXELS)],
+)
+def test_compressed_pixels_need_no_extra(tmp_path, monkeypatch, syntax, stored, tags, expected):
+    file = pydicom.dcmread(one_file(tmp_path / "a.dcm", stored.repeat(4, 0).repeat(4, 1), **tags))
+    file.compress(syntax)
+    file.save_as(tmp_path / "a.dcm")
+    monkeypatch.delattr(pydicom.Dataset, "pixel_array")  # which would use the decoder that highdicom brings
+    np.testing.assert_array_equal(read_scan(tmp_path / "a.dcm").volume[::4, ::4], expected)
 
 
 @pytest.mark.parametrize("form", ["implicit", "explicit", "with meta"])
