@@ -17,7 +17,7 @@ from scanbridge.data.labels.structures import choose_among, choose_structures, t
 from scanbridge.data.labels.table import read_label_table
 from scanbridge.data.layouts import DataArgument, case_name
 from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
-from scanbridge.io.formats import scans_in
+from scanbridge.io.formats import is_picture, scans_in
 from scanbridge.io.outputs import require_writable
 from scanbridge.io.reading import read_mask
 from scanbridge.io.scan import Scan
@@ -58,11 +58,11 @@ def score_predictions(
 
 def _sized_like_its_scan(mask: Scan, case: Case) -> Scan:
     """Most writers put a 1 where a scan gives no voxel size. Only the scan says whether that is a millimetre."""
-    if mask.is_picture or 1 not in mask.spacing:
-        return mask
-    with suppress(UserError):  # scoring needs no image
-        image = case.read(None)
-        return replace(mask, has_size=image.has_size and not image.is_picture)
+    if is_picture(case.image):
+        return replace(mask, has_size=False)
+    if 1 in mask.spacing:
+        with suppress(UserError):  # scoring needs no image
+            return replace(mask, has_size=case.read(None).has_size)
     return mask
 
 

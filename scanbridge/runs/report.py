@@ -10,8 +10,8 @@ import numpy as np
 
 from scanbridge import __version__
 from scanbridge.common.files import read_json, write_text
-from scanbridge.data.dataset import Case, Domain, Structure
-from scanbridge.data.labels.files import Label
+from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.labels.labelling import Labelling
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.labels.table import read_label_table
@@ -19,7 +19,6 @@ from scanbridge.data.layouts import find_domains
 from scanbridge.data.mask_folder import sizes_in
 from scanbridge.data.patients import describe_patients
 from scanbridge.io.formats import is_picture
-from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path
 from scanbridge.metrics import tables
 from scanbridge.phantoms import is_phantom
@@ -100,16 +99,12 @@ def _review_line(row: dict[str, Any]) -> dict[str, Any]:
 
 def _panels(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) -> list[dict[str, str]]:
     image = case.read(plan.channel_choice)
-
-    def classes(path: Label, table: tuple[Structure, ...]) -> Scan:
-        return LabelMap.read(path, table, image).as_classes(plan.structures)
-
-    masks = {
-        title: classes(output_path(folder, case.name, case.image), read_label_table(folder))
-        for title, folder in folders.items()
-    }
+    masks = {}
+    for title, folder in folders.items():
+        stored = LabelMap.read(output_path(folder, case.name, case.image), read_label_table(folder), image)
+        masks[title] = stored.as_classes(plan.structures)
     if case.label:
-        masks[LABELS] = classes(case.label, table_of(domain))
+        masks[LABELS] = Labelling(table_of(domain), tuple(plan.structures)).read(case.label, image)
     windows = [scaling.window for scaling in plan.domain(domain.name).scalings]
     colours = structure_colours([label.name for label in plan.labels])
     views = views_of(image, masks, plan, windows, is_picture(case.image))

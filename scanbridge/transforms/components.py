@@ -9,7 +9,7 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from scanbridge.common.masks import bounding_box, largest_component
-from scanbridge.metrics.pieces import may_be_true
+from scanbridge.metrics.pieces import has_blank_slices, may_be_true
 from scanbridge.planning.plan import Plan
 
 
@@ -30,13 +30,14 @@ class KeepLargestPieced(Transform):
         turn = nib.io_orientation(affine)
         upright = nib.orientations.apply_orientation(drawn, turn)
         spacing = nib.affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
+        is_divided = bool(self.labels) and "image" in data and has_blank_slices(data["image"].as_tensor())
         for channel, label in self.labels.items():
             if (found := upright == channel).any():
                 box = bounding_box(found)
                 kept = largest_component(found[box])
                 deleted = found[box] & ~kept
                 upright[box][deleted] = 0
-                if may_be_true(deleted, kept, spacing, label):
-                    share = np.count_nonzero(deleted) / np.count_nonzero(found[box])
+                if may_be_true(deleted, kept, spacing, label) or (is_divided and deleted.any()):
+                    share = max(0.01, np.count_nonzero(deleted) / np.count_nonzero(found[box]))
                     flags.append(f"{label.name} was found in several pieces, and {share:.0%} of it was deleted")
         return {**data, "pred": MetaTensor(mask[None], meta=pred.meta), "flags": flags}

@@ -70,9 +70,13 @@ def test_a_folder_is_scored_whole_and_on_the_structures_that_it_labels(combined,
     run("export", combined, "--out", tmp_path / "shared")
     for out, scored in (("model", [tmp_path / "shared"]), ("saved", ["--predictions", tmp_path / "masks"])):
         run("evaluate", *scored, data, "--out", tmp_path / out)
-        assert "no label holds x, so that is not scored" in capsys.readouterr().err
-        assert dice(tmp_path / out) == {"y": pytest.approx(85, abs=15)}
-        assert len({row["case"] for row in read(tmp_path / out / "metrics.json")["cases"]}) == 6
+        # Only a model's plan says that every scan has an x. Without one, a declared x may be a lesion that none has.
+        is_scored = out == "saved" and "x" in names.values()
+        assert ("no label holds x, so that is not scored" in capsys.readouterr().err) != is_scored
+        assert dice(tmp_path / out) == {"y": pytest.approx(85, abs=15)} | ({"x": None} if is_scored else {})
+        rows = read(tmp_path / out / "metrics.json")["cases"]
+        assert len({row["case"] for row in rows}) == 6
+        assert {row["status"] for row in rows if row["structure"] == "x"} == ({"spurious"} if is_scored else set())
 
 
 def test_masks_without_names_are_not_scored_against_other_numbers(tmp_path, capsys):
