@@ -21,9 +21,9 @@ def bids_names(path: Path) -> dict[int, str]:
         ) from error
     names: dict[int, str] = {}
     for row in rows:
-        if len(row) <= max(index, name) or not row[index].isdecimal() or not row[name]:
+        if len(row) <= max(index, name) or not (digits := row[index].removesuffix(".0")).isdecimal() or not row[name]:
             raise UserError(f"{path}: the row {' '.join(row)!r} is not a whole index with a name. Correct it.")
-        if int(row[index]) in names or row[name] in names.values():
+        if int(digits) in names or row[name] in names.values():
             raise UserError(f"{path}: two labels share a name or a value. Give each structure its own.")
-        names[int(row[index])] = row[name]
+        names[int(digits)] = row[name]
     return {value: text for value, text in names.items() if value}
