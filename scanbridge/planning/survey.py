@@ -76,16 +76,14 @@ def survey_scan(
     if labelling is None or case.label is None:
         return ScanSurvey(*measures)
 
-    label = labelling.read(case.label, image).volume
-    label = _with_slices_filled(nib.orientations.apply_orientation(label, orientation))
+    drawn = nib.orientations.apply_orientation(labelling.read(case.label, image).volume, orientation)
+    label = _with_slices_filled(drawn)
     unlabelled = labelling.unlabelled
     if label.max() <= 0:
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)
-    label = label[box]
-    structures = {
-        c: _survey_structure(label == c, label == IGNORED, box, volumes, spacing) for c in value_counts(label)
-    }
+    label, ignored = label[box], drawn[box] == IGNORED
+    structures = {c: _survey_structure(label == c, ignored, box, volumes, spacing) for c in value_counts(label)}
     return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
 
 
@@ -102,7 +100,7 @@ def _with_slices_filled(label: np.ndarray) -> np.ndarray:
 def _survey_structure(
     mask: np.ndarray, ignored: np.ndarray, box: tuple[slice, ...], volumes: Sequence[np.ndarray], spacing: np.ndarray
 ) -> StructureSurvey:
-    """`mask` and `ignored` are the part of the scan in `box`. Ignored voxels add no size, and cut no piece in two."""
+    """`mask` and `ignored` are the part of the scan in `box`. Ignored voxels give no intensity, and cut no piece."""
     points = np.argwhere(mask)
     components = ndimage.label(mask, np.ones((3, 3, 3)))[0]
     joined = ndimage.label(mask | ignored, np.ones((3, 3, 3)))[0] if ignored.any() else components
@@ -113,7 +111,7 @@ def _survey_structure(
         spread=np.maximum(points.std(axis=0), 0.5) * spacing,
         volume=len(points) * float(spacing.prod()) / 1000,
         one_piece=one_piece,
-        intensities=np.array([np.percentile(volume[box][mask], [5, 95]) for volume in volumes]),
+        intensities=np.array([np.percentile(volume[box][mask & ~ignored], [5, 95]) for volume in volumes]),
         outline=Outline.of(components, [side.start for side in box], volumes[0].shape, spacing),
         points=(points[np.random.default_rng(0).integers(len(points), size=POINTS)] + corner) * spacing,
     )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import nibabel as nib
 
@@ -19,8 +20,10 @@ from scanbridge.data.checking.sizes import ScanSize, size_findings, unlike_domai
 from scanbridge.data.checking.tables import left_out_structures, mismatched_structures, unlike_numbers, unnamed_void
 from scanbridge.data.dataset import Case, Domain, Structure, structure_key
 from scanbridge.data.discovery.contents import is_mask
+from scanbridge.data.labels.files import Label
 from scanbridge.data.labels.ignoring import is_ignore, without_ignore
 from scanbridge.data.labels.maps import LabelMap
+from scanbridge.data.labels.sparse import sampled_labels
 from scanbridge.data.labels.structures import table_of
 from scanbridge.data.study import Study
 from scanbridge.io.channels import names_of
@@ -82,7 +85,8 @@ def _read_all(domains: Sequence[Domain], labelled: Sequence[Domain]) -> Findings
     for domain in domains:
         with ThreadPoolExecutor(READERS) as pool:
             table = _own_table(domain, findings) if domain in labelled else None
-            for one in pool.map(_read, domain.cases, [table] * len(domain.cases)):
+            sampled = sampled_labels(domain) if domain in labelled else frozenset()
+            for one in pool.map(partial(_read, table=table, sampled=sampled), domain.cases):
                 findings.seen |= one.seen
                 findings.problems += one.problems
                 findings.warnings += one.warnings
@@ -106,7 +110,7 @@ def _own_table(domain: Domain, findings: Findings) -> tuple[Structure, ...]:
         return ()
 
 
-def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
+def _read(case: Case, table: tuple[Structure, ...] | None, sampled: Collection[Label]) -> Findings:
     """Its label is opened only if there is a `table`, which may be empty."""
     findings, image, label = Findings(), None, None
     try:
@@ -124,7 +128,7 @@ def _read(case: Case, table: tuple[Structure, ...] | None) -> Findings:
         hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in image.voxels)
         like_mask = all(map(is_mask, image.voxels))
         values = _voxel_counts(label, table or ()) if label else None
-        sense = sense_of(label, image, table or ()) if label else None
+        sense = sense_of(label, image, table or (), case.label in sampled) if label else None
         findings.seen[case] = Seen(
             size, orientation, names_of(image), hounsfield, voxel_digest(image), values, like_mask, sense
         )

@@ -21,7 +21,7 @@ from scanbridge.data.labels.files import label_digest
 from scanbridge.data.labels.ignoring import IGNORE, declares_ignore
 from scanbridge.data.labels.interpolation import INTERPOLATED, interpolated_value
 from scanbridge.data.labels.maps import LabelMap
-from scanbridge.data.labels.sparse import skipped_slices
+from scanbridge.data.labels.sparse import sampled_labels, skipped_slices
 from scanbridge.data.labels.structures import table_of
 from scanbridge.io.formats import content_digest
 from scanbridge.io.scan import Scan
@@ -50,14 +50,14 @@ class Sense(NamedTuple):
     fits: Fits | None = None
 
 
-def sense_of(label: LabelMap, image: Scan, table: Sequence[Structure]) -> Sense:
-    """`label` is on the grid of `image`."""
+def sense_of(label: LabelMap, image: Scan, table: Sequence[Structure], is_sampled: bool) -> Sense:
+    """`label` is on the grid of `image`. `is_sampled` is as for `skipped_slices`."""
     voxels, spacing, unknown = label.scan.volume, image.spacing, label.ignored()
     ignored, cut_along = 0, set()
     if unknown is not None:
         ignored, voxels = int(np.count_nonzero(unknown)), np.where(unknown, 0, voxels)
         cut_along = {axis for axis in range(3) if np.moveaxis(unknown, axis, 0).all(axis=(1, 2)).any()}
-    skipped = None if cut_along else skipped_slices(voxels, spacing)
+    skipped = None if cut_along else skipped_slices(voxels, spacing, is_sampled)
     leaves_out_slices = skipped is not None and not declares_ignore(table)
     if skipped:
         cut_along = {skipped.axis}
@@ -96,19 +96,19 @@ def _structures(voxels: np.ndarray, names: Mapping[int, str]) -> Iterable[tuple[
 def read_nonsense(domain: Domain, cases: Sequence[Case]) -> list[str]:
     """`nonsense` of these cases, which it reads. What cannot be read is left to the step that needs it."""
     senses, labelled = {}, [(case, case.label) for case in cases if case.label]
-    table = table_of(domain) if labelled else ()
+    table, sampled = (table_of(domain), sampled_labels(domain)) if labelled else ((), frozenset())
     for case, label in labelled:
         with suppress(UserError, OSError):
-            senses[case] = _read_sense(case, table, label_digest(label), content_digest(*case.images))
+            senses[case] = _read_sense(case, table, label in sampled, label_digest(label), content_digest(*case.images))
     return nonsense(domain, senses)
 
 
 @functools.cache
-def _read_sense(case: Case, table: tuple[Structure, ...], *contents: str) -> Sense:
+def _read_sense(case: Case, table: tuple[Structure, ...], is_sampled: bool, *contents: str) -> Sense:
     """A run scores a case with two models. `contents` are there to expire the memo."""
     assert case.label
     image = case.read(None)
-    return sense_of(LabelMap.read(case.label, table, image), image, table)
+    return sense_of(LabelMap.read(case.label, table, image), image, table, is_sampled)
 
 
 def nonsense(domain: Domain, measured: Mapping[Case, Sense]) -> list[str]:

@@ -14,7 +14,7 @@ from scanbridge.data.dataset import Case, Domain, Structure, numbered, structure
 from scanbridge.data.labels.files import Label
 from scanbridge.data.labels.ignoring import declares_ignore, without_ignore
 from scanbridge.data.labels.maps import LabelMap, drawn_in
-from scanbridge.data.labels.sparse import skipped_slices
+from scanbridge.data.labels.sparse import sampled_labels, skipped_slices
 from scanbridge.data.labels.structures import numbers_in, table_of
 from scanbridge.io.scan import Scan
 
@@ -27,11 +27,13 @@ class Labelling:
         table: the folder's names for its values. Without any, they match only structures that have no names either.
         structures: the model's.
         unlabelled: the classes, counted from 1, that these labels say nothing about.
+        sampled: the folder's `sampled_labels`.
     """
 
     table: tuple[Structure, ...]
     structures: tuple[Structure, ...]
     unlabelled: tuple[int, ...] = ()
+    sampled: frozenset[Label] = frozenset()
 
     def read(self, label: Label, image: Scan | None = None) -> Scan:
         """A label as class indices, on the grid of `image` if that is given.
@@ -40,7 +42,9 @@ class Labelling:
         """
         stored = LabelMap.read(label, self.table, image)
         classes, ignored = stored.as_classes(self.structures), stored.ignored()
-        skipped = None if declares_ignore(self.table) else skipped_slices(stored.scan.volume, stored.scan.spacing)
+        skipped = None
+        if not declares_ignore(self.table):
+            skipped = skipped_slices(stored.scan.volume, stored.scan.spacing, label in self.sampled)
         if ignored is None and skipped is None:
             return classes
         voxels = classes.voxels.astype(np.int16)
@@ -56,6 +60,7 @@ class Labelling:
             [(s.name, s.values, s.former_names) for s in self.table],
             [s.name for s in self.structures],
             self.unlabelled,
+            *["sampled"] * bool(self.sampled),
         ]
 
 
@@ -84,7 +89,7 @@ def labelling_of(
     for label in labels:
         undrawn -= drawn_in(label, table) if undrawn else set()
     unlabelled = (number for number, key in enumerate(keys, start=1) if key in undrawn or key not in declared)
-    return Labelling(table, tuple(wanted), tuple(unlabelled))
+    return Labelling(table, tuple(wanted), tuple(unlabelled), sampled_labels(domain))
 
 
 def _require_same_numbers(

@@ -96,8 +96,12 @@ def _stored_voxels(proxy: nib.arrayproxy.ArrayProxy) -> np.ndarray:
         if stream.readinto(piece := content[start : start + PIECE].data) < len(piece):
             raise EOFError("its voxels are missing")
     # gzip compares its checksum only once it is asked for more than the last byte.
-    while stream.read(PIECE):
-        pass
+    try:
+        while stream.read(PIECE):
+            pass
+    except gzip.BadGzipFile as error:
+        if not str(error).startswith("Not a gzipped file"):  # idle bytes after a sound checksum, which gunzip skips too
+            raise
     return content.view(proxy.dtype).reshape(proxy.shape, order="F")
 
 

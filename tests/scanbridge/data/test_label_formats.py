@@ -141,7 +141,9 @@ def test_void_pixels_are_refused_with_a_remedy_that_works(tmp_path, capsys):
 
 def test_each_bids_table_names_its_own_file(tmp_path):
     cases = []
-    for number, (rows, stored) in enumerate([("1\ta\n2\tb", LABEL), ("1.0\tb\n\t\n7.0\t a", np.choose(LABEL, [0, 7, 1]))]):
+    for number, (rows, stored) in enumerate(
+        [("1\ta\n2\tb", LABEL), ("1.0\tb\n\t\n7.0\t a", np.choose(LABEL, [0, 7, 1]))]
+    ):
         (table := tmp_path / f"{number}.tsv").write_text(f"index\tname\n{rows}\n")
         label = TabledFile(save(tmp_path / f"{number}.nii", stored.astype(np.uint8)), table)
         cases.append(Case(str(number), (tmp_path / "unread.nii",), label))

@@ -12,7 +12,7 @@ from scipy import ndimage
 from scanbridge.data.checking.check import check_folders, check_study
 from scanbridge.data.checking.sense import read_nonsense
 from scanbridge.data.dataset import Structure
-from scanbridge.data.labels.labelling import Labelling
+from scanbridge.data.labels.labelling import Labelling, labelling_of
 from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 
@@ -162,6 +162,19 @@ def test_which_slices_are_left_out(tmp_path, drawn, ignored):
     np.testing.assert_array_equal(Labelling(table, table).read(path).volume, expected)
     declaring = Labelling((*table, Structure("ignore", (2,))), table)
     np.testing.assert_array_equal(declaring.read(path).volume, stored, strict=True)
+
+
+@pytest.mark.parametrize("others_are_sparse", [True, False])
+def test_a_small_drawing_on_one_slice_is_read_like_the_other_labels_of_its_folder(tmp_path, others_are_sparse):
+    def change(label, number):
+        if number == 0:
+            return ball((15, 20, 20), 4) * (GRID[2] == 20)
+        return (label == 3) * (every(5) | (not others_are_sparse))
+
+    (domain,) = find_domains(folder_of(tmp_path, change, {"lesion": 1}))
+    classes = labelling_of(domain, domain.structures, domain.cases).read(domain.cases[0].label).volume
+    assert np.count_nonzero(classes == -1) == 48 * 48 * 39 * others_are_sparse
+    assert ("skip slices, in c0, c1" in "".join(warnings_of(tmp_path))) == others_are_sparse
 
 
 def test_declared_sparse_labels_get_no_warning_and_blank_ones_beside_a_declaration_do(tmp_path):

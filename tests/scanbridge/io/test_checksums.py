@@ -23,3 +23,9 @@ def test_a_flipped_bit_never_gives_other_voxels(tmp_path, suffix, is_label):
         except UserError:
             refused += 1
     assert refused >= 55
+
+
+def test_idle_bytes_after_a_sound_checksum_do_no_harm(tmp_path):
+    path = save(tmp_path / "scan.nii.gz", voxels := np.arange(2400, dtype=np.int16).reshape(20, 30, 4))
+    path.write_bytes(path.read_bytes() + b"left over")
+    np.testing.assert_array_equal(read_scan(path).volume, voxels)

@@ -89,3 +89,9 @@ def test_the_planner_measures_the_organ_and_not_what_was_drawn_of_it(tmp_path, l
     (organ,) = survey_scan(case_of(tmp_path, label.astype(np.uint8)), LABELLING).structures.values()
     assert organ.one_piece
     assert organ.volume == pytest.approx(share * BALL.sum() / 1000, rel=tolerance)
+
+
+def test_a_filled_slice_lends_the_organ_no_intensities(tmp_path):
+    label = np.where(GRID[0] % 10 == 0, BALL, 9).astype(np.uint8)
+    case = Case("a", (save(tmp_path / "image.nii", 100 * BALL),), save(tmp_path / "label.nii", label))
+    assert survey_scan(case, LABELLING).structures[1].intensities.tolist() == [[100, 100]]
