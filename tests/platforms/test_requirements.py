@@ -11,6 +11,8 @@ from packaging.requirements import Requirement
     ("package", "too_old", "system"),
     [
         ("onnxscript", "0.5.7", "linux"),  # lacks _framework_apis.torch_2_11, which torch.onnx imports
+        ("Pillow", "10.1.0", "linux"),  # takes no Path for a font
+        ("SimpleITK", "2.3.1", "linux"),  # reads a MetaImage that is cut short without an error, and drops its modality
         ("torch", "2.12.0", "darwin"),  # may lack grid_sample's border padding on MPS
     ],
 )
