@@ -24,9 +24,10 @@ from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network
 from scanbridge.planning.channels import choose_channels
+from scanbridge.planning.contract import Geometry, Scaling, turn_into
 from scanbridge.planning.geometry import choose_plane, geometry_2d, plan_geometry
 from scanbridge.planning.modality import with_ambiguity
-from scanbridge.planning.plan import DomainPlan, Geometry, Plan, Scaling
+from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.planning.planner import Planner, rows_and_columns
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.sampling.items import image_items
@@ -74,7 +75,7 @@ class TranslatorPlanner(Planner):
         if is_2d:
             geometry = geometry_2d(surveys, patch, shrink=False)
         else:
-            geometry = plan_geometry(surveys, choose_plane(surveys), patch).model_copy(update={"adjacent_slices": 1})
+            geometry = plan_geometry(surveys, choose_plane(surveys), patch).model_copy(update={"patch": (1, *patch)})
         routes = {domain.name: route for route, domain in enumerate(destinations, start=1)}
         network = plan_network(self.network_name, self.size, translator=True)
         domains = [
@@ -145,7 +146,7 @@ class TranslatorPlanner(Planner):
 
 
 def _middle_slice(scan: Scan, geometry: Geometry, hounsfield: bool) -> np.ndarray:
-    volume = nib.orientations.apply_orientation(scan.volume, geometry.turn(scan.affine))
+    volume = nib.orientations.apply_orientation(scan.volume, turn_into(geometry.plane, scan.affine))
     scaled, _, _ = scaled_to_unit(volume, np.dtype(scan.stored_as), geometry.dimensions == 2, hounsfield)
     return np.array(scaled[len(volume) // 2])
 

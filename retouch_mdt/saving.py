@@ -30,6 +30,7 @@ from scanbridge.io.outputs import in_turn, recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.io.writing import output_path, write_like
 from scanbridge.phantoms import is_phantom, mark_as_phantom
+from scanbridge.planning.contract import turn_into
 from scanbridge.planning.plan import Plan
 from scanbridge.report.previews import save_preview, translation_preview
 from scanbridge.report.views import views_of
@@ -133,11 +134,18 @@ class SaveTranslationsd(SaveImaged):
 
     def _preview(self, data: Mapping[str, Any], target: str, of_picture: bool) -> Image.Image:
         image, translation = data["image"], data["translations"][target]
-        back = self.plan.geometry.turn(translation.affine, back=True)
+        back = turn_into(self.plan.geometry.plane, translation.affine, back=True)
         original = Scan.of_volume(nib.orientations.apply_orientation(image.numpy()[0], back), translation.affine)
         scale = self.restore.scale(target, image.meta)
-        before = views_of(original, {}, self.plan, [(0, 1)], of_picture)
-        after = views_of(translation, {}, self.plan, [(float(scale["black"]), float(scale["white"]))], of_picture)
+        before = views_of(original, {}, self.plan.geometry.plane, self.plan.oct, [(0, 1)], of_picture)
+        after = views_of(
+            translation,
+            {},
+            self.plan.geometry.plane,
+            self.plan.oct,
+            [(float(scale["black"]), float(scale["white"]))],
+            of_picture,
+        )
         return translation_preview(before, after, data["case"], (data["domain"], target))
 
     def _prepare(self, folder: Path, data: Mapping[str, Any], target: str, source: Path, paths: list[Path]) -> None:

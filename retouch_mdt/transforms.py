@@ -23,6 +23,7 @@ from scanbridge.common.errors import UserError
 from scanbridge.io.hounsfield import require_hounsfield
 from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import Look, nearest
+from scanbridge.planning.contract import turn_into
 from scanbridge.planning.modality import of_modality
 from scanbridge.planning.plan import DomainPlan, Plan
 from scanbridge.transforms import LoadScand, OrientToPland
@@ -164,7 +165,7 @@ class RestoreTranslationsd(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         meta, volumes = data["image"].meta, np.asarray(data["pred"].cpu())
         affine = np.array(meta["original_affine"])
-        back = self.geometry.turn(affine, back=True)
+        back = turn_into(self.geometry.plane, affine, back=True)
 
         def restored(volume: np.ndarray, scale: Mapping[str, Any]) -> np.ndarray:
             return np.asarray(nib.orientations.apply_orientation(stored_values(volume, scale), back))

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from scanbridge.common.errors import UserError
 
 if TYPE_CHECKING:
-    from scanbridge.api import Model, adapt, evaluate_folds, load, train, train_translator
+    from scanbridge.api import Model, Segmenter, adapt, evaluate_folds, load, train, train_translator
 
 __version__ = "0.4.0"
-__all__ = ["Model", "UserError", "adapt", "evaluate_folds", "load", "train", "train_translator"]
+__all__ = ["Model", "Segmenter", "UserError", "adapt", "evaluate_folds", "load", "train", "train_translator"]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from scanbridge.applying import Segmenter as Segmenter
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import PathLike, read_json
 from scanbridge.data.layouts import DataArgument, as_list

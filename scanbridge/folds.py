@@ -35,7 +35,7 @@ def score_folds(
     for number, (model, stored) in enumerate(zip(models, splits, strict=True)):
         items = []
         for found, cases in folds.items():
-            name = domain or typed_domain(data, found, model.plan)
+            name = domain or typed_domain(data, found, model.domains)
             own_fold = scoring_items(found, cases[number], plan.structures, plan.expected_structures, name, stored)
             items += in_company(own_fold, found)
         if not items:
@@ -46,7 +46,7 @@ def score_folds(
             model.run(["inference", "evaluate"], items=items, output_dir=scratch)
             own = read_json(Path(scratch) / "metrics.json")["cases"]
         rows += [row | {"run": model.folder.parent.name} for row in own]
-    one_piece = set.intersection(*({label.name for label in m.plan.labels if label.one_piece} for m in models))
+    one_piece = set.intersection(*({label.name for label in m.plan.labels if label.usual.one_piece} for m in models))
     write_tables(out, rows, one_piece)
 
 

@@ -104,16 +104,22 @@ def make_plan(network="dilated", args=None, window=None, **geometry):
     """A plan with one structure, a source and a target."""
     scaling = {"grey": {"hounsfield": bool(window), "window": window}}
     domain = {"scaling": scaling, "appearance": {"mean": [0] * 5, "spread": [1] * 5}}
-    label = {"name": "organ", "value": 7, "one_piece": True, "offset": [0] * 3, "spread": [4] * 3, "volume": 1}
+    anatomy = {"one_piece": True, "offset": [0] * 3, "spread": [4] * 3, "volume": 1}
+    label = {"name": "organ", "value": 7, "anatomy": anatomy}
     return Plan.model_validate(
         {
             "bundle": "mmwhs_pnp_adanet",
             "network": {"name": network, "args": {"channels": [4] * 6} if args is None else args},
-            "geometry": {"plane": "axial", "spacing": [1, 1, 1], "patch": [16, 16]} | geometry,
+            "geometry": {"plane": "axial", "spacing": [1, 1, 1], "patch": [3, 16, 16]} | geometry,
             "domains": [domain | {"name": "a", "role": "source"}, domain | {"name": "b", "role": "target"}],
             "labels": [label],
         }
     )
+
+
+def with_usual(label, name=None, **anatomy):
+    """A plan's label with another anatomy."""
+    return label.model_copy(update={"name": name or label.name, "anatomy": label.anatomy.model_copy(update=anatomy)})
 
 
 def vendor(retina, name):

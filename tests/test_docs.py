@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
-from helpers import ROOT, read, run_script, voxels
+from helpers import ROOT, blob_folder, read, run_script, voxels
 from monai.bundle import ConfigParser
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -89,3 +90,19 @@ def test_the_parts_work_alone_in_a_config():
     (loss(features["logits"], batch["label"][:, 1:2]) + critic(critic.view(features)).mean()).backward()
     assert all(parameter.grad.any() for parameter in network.parameters())
     assert translator(batch["image"][:, :1], 2).shape == (2, 1, 32, 32)
+
+
+def test_the_toy_predictor_is_segmented_assessed_and_scored(tmp_path, monkeypatch):
+    (code,) = blocks("development.md", "python")
+    assert len(code.splitlines()) < 30
+    blob_folder(tmp_path / "scans", names=["dim", "bright"])
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code, names)
+    np.testing.assert_array_equal(
+        voxels(tmp_path / "masks/case0.nii.gz"), voxels(tmp_path / "scans/labels/case0.nii.gz")
+    )
+    assert (tmp_path / "masks/previews/case0.png").is_file()
+    assert names["scores"]["summary"]["scans"]["as_segmented"]["mean"]["dice"]["mean"] == 100
+    # The second opinion loses the darkest third of the dim box, which leaves a Dice of 0.8.
+    assert names["result"].scores == {"dim": pytest.approx(0.97 * 0.8, abs=0.04), "bright": 0.97}

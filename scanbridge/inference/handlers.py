@@ -14,7 +14,7 @@ from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.io.outputs import require_writable
 from scanbridge.metrics.scores import Row
 from scanbridge.metrics.tables import table_paths, write_tables
-from scanbridge.planning.plan import LabelPlan, Plan
+from scanbridge.planning.signature import LabelPlan, Signature
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class PrepareMaskFolder:
     """Before any work, refuse to overwrite what is not an earlier result, or to mix masks whose values differ."""
 
-    def __init__(self, items: Sequence[Item], output_dir: PathLike, plan: Plan, format: str | None = None) -> None:
+    def __init__(self, items: Sequence[Item], output_dir: PathLike, plan: Signature, format: str | None = None) -> None:
         self.items, self.folder = items, MaskFolder(Path(output_dir), plan.structures, format)
 
     def attach(self, engine: Engine) -> None:
@@ -41,10 +41,14 @@ class AnnounceResults:
     def __call__(self, engine: Engine) -> None:
         item = engine.state.output
         if isinstance(item, dict):
-            how = "recognised as" if item["recognised"] else "taken as"
+            how = (
+                f"{'recognised' if item['recognised'] else 'taken'} as {item['domain']}"
+                if item["domain"]
+                else "segmented"
+            )
             saved = f" -> {item['saved_to']}" if "saved_to" in item else ""
             confidence = f", confidence {item['confidence']:.2f}" if "confidence" in item else ""
-            logger.info("%s: %s %s%s%s", item["case"], how, item["domain"], confidence, saved)
+            logger.info("%s: %s%s%s", item["case"], how, confidence, saved)
             # What its file warns of has been said already.
             if flags := [flag for flag in item.get("flags", ()) if flag != item["image"].meta.get("warning")]:
                 logger.warning("warning: %s: %s. Distrust its mask.", item["case"], "; ".join(flags))
@@ -55,7 +59,7 @@ class ScoreTables:
 
     def __init__(self, output_dir: PathLike, labels: Sequence[LabelPlan]) -> None:
         self.output_dir = Path(output_dir)
-        self.one_piece = {label.name for label in labels if label.one_piece}
+        self.one_piece = {label.name for label in labels if label.usual.one_piece}
         self.rows: list[Row] = []
         self.complete = True
 

@@ -13,12 +13,12 @@ from scanbridge.data.layouts import DataArgument, input_domains, require_distinc
 from scanbridge.data.scoring import domains_to_score, labelled_cases, scoring_items
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.planning.answering import Company, typed_domain
-from scanbridge.planning.plan import Plan
+from scanbridge.planning.signature import Signature
 
 AnyItem = TypeVar("AnyItem", bound=Item)
 
 
-def items_to_segment(inputs: DataArgument, plan: Plan | None = None) -> list[Item]:
+def items_to_segment(inputs: DataArgument, plan: Signature | None = None) -> list[Item]:
     """With a `plan` that has several channels, files such as `case_0000` and `case_0001` are one case."""
     found = input_domains(inputs, plan.channel_choice.most_files if plan else 1)
     require_distinct([case for domain in found for case in domain.cases])
@@ -26,17 +26,22 @@ def items_to_segment(inputs: DataArgument, plan: Plan | None = None) -> list[Ite
 
 
 def items_to_evaluate(
-    data: DataArgument, split: str, plan: Plan, bundle_root: PathLike, domain: str | None, rename: Renames = None
+    data: DataArgument,
+    split: str,
+    plan: Signature,
+    bundle_root: PathLike | None,
+    domain: str | None,
+    rename: Renames = None,
 ) -> list[ScoringItem]:
     """The labelled cases of one split of DATA.
 
     Args:
         domain: the model's domain for all of them. By default it is the NAME of `NAME=PATH`, or as for `segment`.
     """
-    splits = StoredSplits.beside(Path(bundle_root))
+    splits = StoredSplits.beside(Path(bundle_root)) if bundle_root else None
     items = []
     for found in domains_to_score(data, rename):
-        name, stored = domain or typed_domain(data, found, plan), splits and splits.with_relatives(found)
+        name, stored = domain or typed_domain(data, found, plan.domain_names), splits and splits.with_relatives(found)
         cases = labelled_cases(found, split, stored)
         items += in_company(scoring_items(found, cases, plan.structures, plan.expected_structures, name, stored), found)
     return items

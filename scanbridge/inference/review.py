@@ -13,20 +13,24 @@ from scanbridge.data.items import Item
 from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.io.formats import is_picture
 from scanbridge.io.outputs import recorded, require_writable
-from scanbridge.io.scan import Scan
 from scanbridge.io.writing import write_like
-from scanbridge.planning.plan import Plan
+from scanbridge.planning.signature import Signature
 from scanbridge.report.colours import structure_colours
 from scanbridge.report.previews import flags_of, mask_preview, save_preview
 from scanbridge.report.views import views_of
-from scanbridge.transforms.restore import in_percent, on_input_grid
+from scanbridge.transforms.restore import mask_of
 
 
 class ReviewFiles:
     """Writes `previews/` and `uncertainty/` beside the masks, each only if its argument is true."""
 
     def __init__(
-        self, items: Sequence[Item], output_dir: PathLike, plan: Plan, previews: bool = True, uncertainty: bool = False
+        self,
+        items: Sequence[Item],
+        output_dir: PathLike,
+        plan: Signature,
+        previews: bool = True,
+        uncertainty: bool = False,
     ) -> None:
         self.items, self.folder, self.plan = items, MaskFolder(Path(output_dir), plan.structures), plan
         self.previews, self.uncertainty = previews, uncertainty
@@ -46,18 +50,18 @@ class ReviewFiles:
         if not isinstance(item, dict):
             return
         case, source = item["case"], Path(item["image"].meta["filename_or_obj"])
-        mask = Scan(item["pred"].as_tensor().numpy(), item["pred"].affine.numpy())
         if self.previews:
-            self._write_preview(item, source, mask)
+            self._write_preview(item, source)
         if self.uncertainty:
-            voxels = on_input_grid(item["uncertainty"], item["image"].meta, self.plan.geometry, in_percent)
             with recorded(self.folder.path, self.folder.uncertainty_path(case, source)) as scratch:
-                write_like(Scan.of_volume(voxels, mask.affine), source, scratch)
+                write_like(item["prediction"].uncertainty(), source, scratch)
 
-    def _write_preview(self, item: dict[str, Any], source: Path, mask: Scan) -> None:
-        windows = [scaling.window for scaling in self.plan.domain(item["domain"]).scalings]
-        views = views_of(item["scan"], {"mask": mask}, self.plan, windows, is_picture(source))
-        heading = f"{item['case']} ({item['domain']}), estimated Dice {100 * item['confidence']:.0f}"
+    def _write_preview(self, item: dict[str, Any], source: Path) -> None:
+        prediction, scan = item["prediction"], item["scan"]
+        grid, windows = prediction.grid, prediction.windows or [None] * len(scan.voxels)
+        views = views_of(scan, {"mask": mask_of(item)}, grid.plane, grid.is_oct, windows, is_picture(source))
+        domain = f" ({item['domain']})" * bool(item["domain"])
+        heading = f"{item['case']}{domain}, estimated Dice {100 * item['confidence']:.0f}"
         preview = mask_preview(views, self.colours, self.plan.channels, heading, flags_of(item))
         with recorded(self.folder.path, self.folder.preview_path(item["case"])) as scratch:
             save_preview(preview, scratch)

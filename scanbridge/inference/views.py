@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from scanbridge.planning.plan import Geometry
+from scanbridge.planning.contract import Geometry
 
 Network = Callable[[Tensor, int], Tensor]
 
@@ -22,12 +22,12 @@ def second_view(network: Network, geometry: Geometry) -> Network:
     """A network that knows a structure draws the same in both views, and one that guesses does not."""
 
     def quarter_turned(slabs: Tensor, route: int) -> Tensor:
-        turned = slabs.rot90(1, (2, 3)).contiguous(memory_format=torch.channels_last)
-        return network(turned, route).rot90(-1, (2, 3))
+        turned = _laid_out(slabs.rot90(1, (-2, -1)))
+        return network(turned, route).rot90(-1, (-2, -1))
 
     def tilted(slabs: Tensor, route: int) -> Tensor:
-        there, back = _grids(*slabs.shape[2:], slabs.device)
-        return _warped(network(_warped(slabs, there).contiguous(memory_format=torch.channels_last), route), back)
+        there, back = _grids(*slabs.shape[-2:], slabs.device)
+        return _warped(network(_laid_out(_warped(slabs, there)), route), back)
 
     return quarter_turned if geometry.any_angle else tilted
 
@@ -40,4 +40,10 @@ def _grids(rows: int, columns: int, device: torch.device) -> list[Tensor]:
 
 
 def _warped(x: Tensor, grid: Tensor) -> Tensor:
-    return F.grid_sample(x.float(), grid.expand(len(x), -1, -1, -1), padding_mode="border", align_corners=False)
+    """The slices of a 3D patch go through as channels."""
+    planes, grid = x.float().flatten(1, -3), grid.expand(len(x), -1, -1, -1)
+    return F.grid_sample(planes, grid, padding_mode="border", align_corners=False).reshape(x.shape)
+
+
+def _laid_out(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last if x.ndim == 4 else torch.contiguous_format)

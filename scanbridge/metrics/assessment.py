@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
+from scanbridge.metrics.agreement import overlaps_of
 from scanbridge.metrics.confidence import is_unfamiliar, structure_confidence
-from scanbridge.metrics.likeliest import likeliest
 from scanbridge.metrics.plausibility import (
     Coverage,
     Found,
@@ -22,25 +20,15 @@ from scanbridge.metrics.plausibility import (
     reversed_axes,
     runs_on,
 )
-from scanbridge.planning.plan import AXCODES, Geometry, Plan
+from scanbridge.planning.contract import AXCODES, Plane
+from scanbridge.planning.signature import LabelPlan
+from scanbridge.prediction import Prediction
 
 CEILING = 0.97  # for a score, unless the grid allows less
 DOUBTED = 0.5  # what is left of a score where a structure is misplaced, or the scan may be mirrored
 LOW_CASE, LOW_STRUCTURE = 0.62, 0.4
+UNTESTED = "came without probabilities or a second opinion, so its confidence only says that it is plausible"
 DIRECTIONS = {"L": "left to right", "P": "front to back", "S": "head to foot", "I": "head to foot"}
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What further passes of the network showed.
-
-    Attributes:
-        agreement: for each structure, the Dice between two views.
-        mirrored: the axes, 1 for rows and 2 for columns, along which the mirrored scan is clearly the more familiar.
-    """
-
-    agreement: tuple[float, ...]
-    mirrored: tuple[int, ...] = ()
 
 
 class Assessment(NamedTuple):
@@ -60,34 +48,34 @@ class Assessment(NamedTuple):
     flags: list[str]
 
 
-def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: float | None = None) -> Assessment:
-    """`probabilities` are on the plan's grid, and `usual` is the domain's usual confidence."""
-    geometry, spacing = plan.geometry, np.array(plan.geometry.spacing)
-    own = structure_confidence(probabilities, plan.labels, spacing.prod() / 1000)
-    agreement = np.array(evidence.agreement) if evidence else own.confidence
-    mask = likeliest(probabilities).numpy()
-    structures = [find_structure(mask == number, label, spacing) for number, label in enumerate(plan.labels, start=1)]
+def assess(prediction: Prediction, labels: Sequence[LabelPlan]) -> Assessment:
+    """Whatever a prediction or the labels lack is left out: probabilities, second opinions, or the anatomy."""
+    mask, grid, spacing = prediction.mask, prediction.grid, np.array(prediction.grid.spacing)
+    own = structure_confidence(prediction.own_probabilities(len(labels) + 1), labels, grid.millilitres)
+    agreement = overlaps_of(prediction, labels).agreement if prediction.opinions else own.confidence
+    structures = [find_structure(mask == number, label, spacing) for number, label in enumerate(labels, start=1)]
     centre = common_centre(structures, agreement)
     beyond = out_of_view(structures, agreement, spacing, mask.shape)
     coverage = [coverage_of(*each) for each in zip(structures, beyond, strict=True)]
-    mirrored = {*(evidence.mirrored if evidence else ()), *([] if geometry.any_angle else reversed_axes(structures))}
-    flags = [f"may be mirrored {_direction(axis, geometry)}" for axis in sorted(mirrored)]
+    mirrored = {*prediction.mirrored, *([] if grid.any_angle else reversed_axes(structures))}
+    flags = [*prediction.flags, *(f"may be mirrored {_direction(axis, grid.plane)}" for axis in sorted(mirrored))]
+    flags += [UNTESTED] * (prediction.probabilities is None and not prediction.opinions)
 
     scores: list[float | None] = []
     for found, far, covered, agreed, sure in zip(structures, beyond, coverage, agreement, own.confidence, strict=True):
-        if (far and covered != "whole") or not (found.size or found.label.always_present):
+        if (far and covered != "whole") or not (found.size or found.label.usual.always_present):
             scores.append(None)
             continue
-        misplaced = not geometry.any_angle and is_misplaced(found, centre)
+        misplaced = not grid.any_angle and is_misplaced(found, centre)
         score = min(CEILING, (found.label.grid_dice or 100) / 100) * agreed * sure / found.oddness
         scores.append(round(float(score * (DOUBTED if misplaced or mirrored - {0} else 1)), 3))
         flags += _reasons(found, misplaced, score, "area" if mask.shape[0] == 1 else "volume")
 
     confidence = _overall(scores, structures, own.confidence)
-    unfamiliar = is_unfamiliar(own, plan.labels, usual)
+    unfamiliar = is_unfamiliar(own, labels, prediction.usual_confidence)
     flags += ["is unlike the scans that the model knows"] * unfamiliar
     flags += [f"the estimated Dice is only {100 * confidence:.0f}"] * (confidence < LOW_CASE)
-    names = [label.name for label in plan.labels]
+    names = [label.name for label in labels]
     partial: dict[str, Coverage] = {
         name: covered for name, covered in zip(names, coverage, strict=True) if covered != "whole"
     }
@@ -97,7 +85,9 @@ def assess(probabilities: Tensor, evidence: Evidence | None, plan: Plan, usual: 
 def _overall(scores: Sequence[float | None], structures: Sequence[Found], confidence: np.ndarray) -> float:
     """Structures that may be absent count by their size, so that a speck of fluid does not outweigh a pool."""
     scored = [
-        (s, 1 if f.label.always_present else f.size) for s, f in zip(scores, structures, strict=True) if s is not None
+        (s, 1 if f.label.usual.always_present else f.size)
+        for s, f in zip(scores, structures, strict=True)
+        if s is not None
     ]
     if not scored:  # finding nothing may be right, unless it was a near thing
         return round(float(confidence.mean()), 4)
@@ -116,11 +106,11 @@ def _reasons(found: Found, misplaced: bool, score: float, size: str) -> Iterator
         yield f"{name} reaches much farther than usual"
     elif misplaced:
         yield f"{name} is not in its usual place among the others"
-    elif score < LOW_STRUCTURE and found.label.always_present and not found.is_cut:
+    elif score < LOW_STRUCTURE and found.label.usual.always_present and not found.is_cut:
         yield f"{name} is doubtful"
 
 
-def _direction(axis: int, geometry: Geometry) -> str:
-    if geometry.plane:
-        return DIRECTIONS[AXCODES[geometry.plane][axis]]
+def _direction(axis: int, plane: Plane | None) -> str:
+    if plane:
+        return DIRECTIONS[AXCODES[plane][axis]]
     return "left to right" if axis == 2 else "top to bottom"

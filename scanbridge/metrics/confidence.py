@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from scanbridge.common.masks import largest_component
-from scanbridge.metrics.likeliest import likeliest
-from scanbridge.planning.plan import LabelPlan, Plan
+from scanbridge.planning.signature import LabelPlan
+from scanbridge.prediction import Probabilities
 
 # A scan is unfamiliar when the confidence in what was found is below this, or its volume below this share of usual.
 LEAST_CONFIDENCE = 0.6
@@ -33,20 +32,21 @@ class StructureConfidence(NamedTuple):
 
 
 def structure_confidence(
-    probabilities: torch.Tensor, labels: Sequence[LabelPlan], voxel_volume: float
+    probabilities: Probabilities, labels: Sequence[LabelPlan], voxel_volume: float
 ) -> StructureConfidence:
-    """`probabilities` are on the plan's grid, whose voxels hold `voxel_volume` millilitres."""
-    mask = likeliest(probabilities).cpu().numpy()
+    """`voxel_volume` is in millilitres."""
+    mask, greatest = probabilities.mask(), probabilities.greatest().numpy()
+    sums, peaks = probabilities.sums_and_peaks()
     confidence, volumes = np.zeros((2, len(labels)))
-    for index, label in enumerate(labels):
-        probability, structure = probabilities[index + 1].cpu().numpy(), mask == index + 1
-        structure = largest_component(structure) if label.one_piece else structure
-        volume = structure.sum() * voxel_volume
-        volumes[index] = volume if label.always_present or volume >= TRACE * label.volume else 0
-        if structure.any():
-            confidence[index] = 2 * probability[structure].sum() / (probability.sum() + structure.sum())
-        elif not label.always_present:  # finding none may be right, unless it was a near thing
-            confidence[index] = 1 - probability.max()
+    for index, usual in enumerate(label.usual for label in labels):
+        structure = largest_component(mask == index + 1) if usual.one_piece else mask == index + 1
+        voxels = np.count_nonzero(structure)
+        volume = voxels * voxel_volume
+        volumes[index] = volume if usual.always_present or volume >= TRACE * usual.volume else 0
+        if voxels:
+            confidence[index] = 2 * greatest[structure].sum() / (sums[index + 1] + voxels)
+        elif not usual.always_present:  # finding none may be right, unless it was a near thing
+            confidence[index] = 1 - peaks[index + 1]
     return StructureConfidence(confidence, volumes)
 
 
@@ -55,12 +55,12 @@ def is_unfamiliar(found: StructureConfidence, labels: Sequence[LabelPlan], usual
     least = LEAST_CONFIDENCE
     if usual is not None:
         least = max(least, min(1 - SHORTFALL_FACTOR * (1 - usual), usual - SHORTFALL_MARGIN))
-    expected = sum(label.volume for label in labels if label.always_present)
+    expected = sum(label.usual.volume for label in labels if label.usual.always_present)
     return bool((found.overall or 1.0) < least or found.volumes.sum() < LEAST_VOLUME * expected)
 
 
-def familiarity(probabilities: torch.Tensor, plan: Plan, step: int = 1) -> float:
-    """From 0 to 1: how surely and how fully the structures were found, on every `step`-th slice."""
-    found = structure_confidence(probabilities, plan.labels, step * float(np.prod(plan.geometry.spacing)) / 1000)
-    fullness = np.minimum(1, 2 * found.volumes / [label.volume for label in plan.labels])
+def familiarity(probabilities: Probabilities, labels: Sequence[LabelPlan], voxel_volume: float) -> float:
+    """From 0 to 1: how surely and how fully the structures were found."""
+    found = structure_confidence(probabilities, labels, voxel_volume)
+    fullness = np.minimum(1, 2 * found.volumes / [label.usual.volume for label in labels])
     return float(np.mean(found.confidence * fullness))

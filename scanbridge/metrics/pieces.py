@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from scanbridge.planning.plan import LabelPlan
+from scanbridge.planning.signature import LabelPlan
 from scanbridge.planning.survey import ONE_PIECE_SHARE
 
 MUCH = 0.3  # of a structure. With more in other pieces, the largest may be the wrong one, wherever they lie.
@@ -24,7 +24,7 @@ def may_be_true(deleted: np.ndarray, kept: np.ndarray, spacing: np.ndarray, labe
     if not 1 - ONE_PIECE_SHARE < share <= MUCH:
         return bool(share > MUCH)
     distances = KDTree(_points(kept) * spacing).query(_points(deleted) * spacing)[0]
-    return bool(share * np.mean(distances < np.linalg.norm(label.spread)) > 1 - ONE_PIECE_SHARE)
+    return bool(share * np.mean(distances < np.linalg.norm(label.usual.spread)) > 1 - ONE_PIECE_SHARE)
 
 
 def has_blank_slices(image: torch.Tensor) -> bool:

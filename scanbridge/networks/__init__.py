@@ -54,7 +54,8 @@ def place(network: nn.Module, device: torch.device | str) -> nn.Module:
     """Move a network to its device, in the memory format in which convolutions are fastest."""
     # With channels last, PyTorch 2.14 gives instance norm wrong gradients for a batch of one.
     by_instance = any(isinstance(module, nn.InstanceNorm2d) for module in network.modules())
-    layout = torch.contiguous_format if by_instance else torch.channels_last
+    is_3d = any(parameter.ndim == 5 for parameter in network.parameters())
+    layout = torch.contiguous_format if by_instance or is_3d else torch.channels_last
     return network.to(device=device, memory_format=layout)  # type: ignore[call-overload,no-any-return]
 
 

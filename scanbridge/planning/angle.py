@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from scanbridge.planning.contract import Plane
 from scanbridge.planning.geometry import along
-from scanbridge.planning.plan import Plane
 from scanbridge.planning.survey import ScanSurvey
 
 BINS = 16

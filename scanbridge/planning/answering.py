@@ -77,10 +77,10 @@ def domain_of_case(case: Case, plan: Plan, company: Company) -> str:
     return answer_for(scan.voxels[0], Look.of(scan.voxels[0], scan.modality), case.image, plan, company).domain.name
 
 
-def typed_domain(data: DataArgument, folder: Domain, plan: Plan) -> str | None:
+def typed_domain(data: DataArgument, folder: Domain, names: Sequence[str]) -> str | None:
     """The model's domain that the user gave this folder as, with `NAME=PATH`."""
     is_typed = any(str(argument).startswith(f"{folder.name}=") for argument in as_list(data))
-    return folder.name if is_typed and folder.name in plan.domain_names else None
+    return folder.name if is_typed and folder.name in names else None
 
 
 def _goes_by_name(domain: DomainPlan, plan: Plan) -> bool:

@@ -43,5 +43,8 @@ def usual_encoder(plan: Plan) -> dict[str, str] | None:
 
 
 def check_patch(plan: Plan) -> None:
-    if any(side % stride_of(plan) for side in plan.geometry.patch):
-        raise UserError(f"The patch {list(plan.geometry.patch)} must be a multiple of {stride_of(plan)} pixels.")
+    if not plan.geometry.slab and plan.network.name in built_in_networks():
+        raise UserError(f"The network {plan.network.name} takes slabs. Name a 3D network of your own with --network.")
+    sides = plan.geometry.patch[plan.geometry.slab :]
+    if any(side % stride_of(plan) for side in sides):
+        raise UserError(f"The patch {list(sides)} must be a multiple of {stride_of(plan)} pixels.")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from scanbridge.common.wording import by_channel, times
-from scanbridge.planning.plan import DomainPlan, Plan, Scaling
+from scanbridge.planning.contract import Scaling
+from scanbridge.planning.plan import DomainPlan, Plan
 
 
 def _scaling(scaling: Scaling) -> str:
@@ -31,13 +32,16 @@ def describe(plan: Plan) -> list[tuple[str, str]]:
         facts += [
             (
                 "Patches",
-                f"{times(geometry.patch)} pixels of {'B-scans' if plan.oct else '2D pictures'}, as they are stored",
+                f"{times(geometry.patch[1:])} pixels of {'B-scans' if plan.oct else '2D pictures'}, as they are stored",
             ),
             ("Spacing", f"{times(geometry.spacing[1:])} {unit} (row, column)"),
         ]
     else:
         facts += [
-            ("Slabs", f"{geometry.adjacent_slices} adjacent {geometry.plane} slices of {times(geometry.patch)} pixels"),
+            (
+                "Slabs" if geometry.slab else "Patches",
+                f"{geometry.patch[0]} adjacent {geometry.plane} slices of {times(geometry.patch[1:])} pixels",
+            ),
             ("Spacing", f"{times(geometry.spacing)} mm (slice, row, column)"),
             ("Field", f"{times(geometry.field)} mm, located in each wider scan" if geometry.field else "whole scans"),
         ]

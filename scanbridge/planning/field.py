@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scanbridge.planning.plan import Geometry, LabelPlan
+from scanbridge.planning.contract import Geometry
+from scanbridge.planning.signature import LabelPlan
 from scanbridge.portable.field import Box, Usual, box_around, is_wider
 
 
@@ -20,4 +21,4 @@ def is_wider_than_field(shape: Sequence[int], geometry: Geometry) -> bool:
 
 
 def usual_places(labels: Sequence[LabelPlan]) -> list[Usual]:
-    return [Usual(label.offset, label.spread, label.volume) for label in labels]
+    return [Usual(label.usual.offset, label.usual.spread, label.usual.volume) for label in labels]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from scanbridge.common.errors import UserError
-from scanbridge.planning.plan import AXCODES, Geometry, Plane
+from scanbridge.planning.contract import AXCODES, Geometry, Plane
 from scanbridge.planning.survey import ScanSurvey
 
+SLAB = 3  # adjacent slices
 THICK_SLICES = 2.5  # times the pixel size
 PLANE_ACROSS: tuple[Plane, ...] = ("sagittal", "coronal", "axial")  # by R, A, S axis
 CONTEXT = 1.6  # a patch sees at most this many times the structures' extent
@@ -58,7 +59,9 @@ def plan_geometry(
     field = None
     if tight_field or (views.max(axis=0) > MISMATCH * common).any():
         field = rounded(np.maximum(common, FIELD_MARGIN * extents.max(axis=0)))
-    return Geometry(plane=plane, spacing=rounded([max(thickness, pixel), pixel, pixel]), patch=patch, field=field)
+    return Geometry(
+        plane=plane, spacing=rounded([max(thickness, pixel), pixel, pixel]), patch=(SLAB, *patch), field=field
+    )
 
 
 def fullest(scans: Sequence[ScanSurvey]) -> list[ScanSurvey]:
@@ -97,8 +100,7 @@ def geometry_2d(domains: Sequence[Sequence[ScanSurvey]], patch: tuple[int, int],
         picture_side=side,
         unit="mm" if in_mm else "pixel",
         spacing=rounded((spacing if in_mm else np.ones(3)) * (1, factor, factor)),
-        patch=patch,
-        adjacent_slices=1,
+        patch=(1, *patch),
     )
 
 
@@ -113,7 +115,7 @@ def with_fitting_patch(geometry: Geometry, scans: Sequence[ScanSurvey], stride: 
             along(geometry.plane, np.asarray(x)) for x in (scan.field_of_view, scan.extent, scan.spacing)
         )
         sizes.append(np.minimum(view, CONTEXT * extent) / spacing * geometry.zooms(view / spacing, spacing))
-    needed, usual = np.median(sizes, axis=0)[1:].max(), max(geometry.patch)
+    needed, usual = np.median(sizes, axis=0)[1:].max(), max(geometry.patch[1:])
     largest = LARGEST_PATCH * usual
     side = usual if needed > PATCHES_IN_PICTURE * largest else np.clip(needed, usual, largest)
-    return geometry.model_copy(update={"patch": (stride * max(1, round(side / stride)),) * 2})
+    return geometry.model_copy(update={"patch": (geometry.patch[0], *[stride * max(1, round(side / stride))] * 2)})

@@ -7,28 +7,18 @@ from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import nibabel as nib
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
 from scanbridge.common.errors import UserError, suggestion
 from scanbridge.common.files import PathLike, check_format, read_json, write_json
 from scanbridge.common.stored import PLAN
-from scanbridge.data.dataset import Structure
-from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
+from scanbridge.planning.contract import Geometry, PlanPart, Scaling
+from scanbridge.planning.signature import Signature
 from scanbridge.planning.upgrade import upgraded
-from scanbridge.portable.grid import stored_axcodes, zooms_onto
 
 FORMAT_VERSION = 4  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
-
-Plane = Literal["axial", "coronal", "sagittal"]
-Vector = tuple[float, float, float]
-Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-
-# Towards where the slice, row and column indices grow. Slices then look as radiologists view them.
-AXCODES: dict[Plane, str] = {"axial": "SPL", "coronal": "PIL", "sagittal": "LIP"}
 
 
 def is_untrained(bundle_root: PathLike) -> bool:
@@ -36,81 +26,9 @@ def is_untrained(bundle_root: PathLike) -> bool:
     return (Path(bundle_root) / EXAMPLE_PLAN).is_file() and not (Path(bundle_root) / PLAN).is_file()
 
 
-class PlanPart(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 class NetworkPlan(PlanPart):
     name: str
-    args: dict[str, Any] = {}
-
-
-class Geometry(PlanPart):
-    """The grid that the network sees. Triples are in millimetres, ordered slice, row, column.
-
-    Attributes:
-        dimensions: in 2D each slice stands alone, as a picture or a B-scan does, and none is interpolated.
-        plane: the body's plane that slices lie in. Scans without anatomical axes have none, and are never flipped.
-        mirror: whether training may swap a slice's left and right.
-        any_angle: whether scans may lie at any angle in their plane, so that training turns them all the way round.
-        picture_side: for pictures without a physical size, the square root of the labelled ones' usual area. A much
-            larger or smaller picture is taken to show the same with other pixels.
-        unit: of `spacing`. In `pixel`, for scans without a physical size, headers are ignored.
-        patch: rows and columns of a training slab.
-        field: the box that all domains see, where some see much more than others. Scans are cut to it.
-    """
-
-    dimensions: Literal[2, 3] = 3
-    plane: Plane | None
-    mirror: bool = False
-    any_angle: bool = False
-    picture_side: PositiveFloat | None = None
-    unit: Literal["mm", "pixel"] = "mm"
-    spacing: Size
-    patch: tuple[PositiveInt, PositiveInt]
-    adjacent_slices: PositiveInt = 3
-    field: Size | None = None
-
-    def axcodes(self, affine: np.ndarray) -> str:
-        """The orientation in which a scan with this affine is indexed slice, row, column."""
-        return AXCODES[self.plane] if self.plane else stored_axcodes(affine)
-
-    def turn(self, affine: np.ndarray, back: bool = False) -> np.ndarray:
-        """nibabel's transform from a file's axes to that orientation, or back."""
-        ends = nib.io_orientation(affine), nib.orientations.axcodes2ornt(self.axcodes(affine))
-        return np.asarray(nib.orientations.ornt_transform(*(ends[::-1] if back else ends)))
-
-    def zooms(self, shape: Sequence[int] | np.ndarray, spacing: Sequence[float] | np.ndarray) -> np.ndarray:
-        """By how much a scan is enlarged onto this grid. All three are ordered slice, row, column."""
-        return zooms_onto(self.spacing, shape, spacing, self.unit, self.dimensions, self.picture_side)
-
-    @property
-    def rotation(self) -> float:
-        """How far augmentation turns a patch either way, in degrees."""
-        return 180.0 if self.any_angle else 20.0
-
-    @property
-    def shift(self) -> float:
-        """How far augmentation moves a patch, as a share of it.
-
-        A located field is only roughly centred. With small shifts, adaptation learns to draw the structures at their
-        usual place in the patch, and the field then follows that drawing.
-        """
-        return 0.25 if self.field else 0.08
-
-    @property
-    def field_voxels(self) -> tuple[int, ...] | None:
-        if self.field is None:
-            return None
-        return tuple(max(1, round(size / step)) for size, step in zip(self.field, self.spacing, strict=True))
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Geometry:
-        if self.adjacent_slices % 2 == 0:
-            raise ValueError("adjacent_slices must be odd")
-        if self.dimensions == 3 and self.plane is None:
-            raise ValueError("a 3D grid needs a plane")
-        return self
+    args: dict[str, Any] = Field(default_factory=dict)
 
 
 class Appearance(PlanPart):
@@ -118,26 +36,6 @@ class Appearance(PlanPart):
 
     mean: list[float]
     spread: list[PositiveFloat]
-
-
-class Scaling(PlanPart):
-    """How one channel of a domain's scans is shown to the network.
-
-    Attributes:
-        hounsfield: whether it is CT in Hounsfield units.
-        window: the fixed range that is shown. Without one, each volume is z-scored.
-        by_tissue: whether that z-score leaves out air, padding and saturated borders.
-    """
-
-    hounsfield: bool
-    window: tuple[float, float] | None
-    by_tissue: bool = False
-
-    @model_validator(mode="after")
-    def _window_rises(self) -> Scaling:
-        if self.window and self.window[0] >= self.window[1]:
-            raise ValueError("window must be [low, high]")
-        return self
 
 
 class DomainPlan(PlanPart):
@@ -149,6 +47,7 @@ class DomainPlan(PlanPart):
         appearance: of the first channel.
         ambiguous: whether some of its training scans look like the model's other modality, so that none is refused.
         generation: 0 in the run that made the model. Each later run that adapts it gives its targets the next number.
+        picture_sides: the least and greatest square root of its pictures' areas, where pictures are scaled by that.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
@@ -162,9 +61,10 @@ class DomainPlan(PlanPart):
     appearance: Appearance
     ambiguous: bool = False
     generation: Annotated[int, Field(ge=0)] = 0
+    picture_sides: tuple[PositiveFloat, PositiveFloat] | None = None
     corrected: bool = False
     usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
-    marks: list[tuple[float, float, float, float]] = []
+    marks: list[tuple[float, float, float, float]] = Field(default_factory=list)
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
     @property
@@ -177,38 +77,12 @@ class DomainPlan(PlanPart):
         return self.scalings[0].hounsfield
 
 
-class LabelPlan(PlanPart):
-    """One structure, as the source's training labels show it.
-
-    Attributes:
-        value: what masks hold for it.
-        one_piece: whether it is one connected piece, so that masks keep only its largest component.
-        always_present: whether nearly every case has it, so that a mask without it is suspect.
-        offset: from the centre of all structures to its own, in millimetres.
-        spread: its voxels' standard deviation along each axis, in millimetres.
-        volume: its median, in millilitres.
-        volume_spread: the standard deviation of its volume's logarithm.
-        grid_dice: its mean Dice, in percent, after a round trip to the plan's grid and back.
-    """
-
-    name: str
-    value: Annotated[int, Field(ge=1, le=65535)]
-    one_piece: bool
-    always_present: bool = True
-    offset: Vector
-    spread: Size
-    volume: PositiveFloat
-    volume_spread: Annotated[float, Field(ge=0)] = 0.3
-    grid_dice: Annotated[float, Field(ge=0, le=100)] | None = None
-
-
-class Plan(PlanPart):
+class Plan(Signature):
     """All that a model knows besides its weights.
 
     Attributes:
         bundle: the installed bundle whose configs run it.
         oct: whether its scans are OCT B-scans.
-        channels, stored_channels: the `used` and `stored` of a `ChannelChoice`.
         locator_route: in a cascade, the route that only locates the field. Otherwise each domain's own does that.
     """
 
@@ -218,16 +92,15 @@ class Plan(PlanPart):
     oct: bool = False
     network: NetworkPlan
     geometry: Geometry
-    channels: Annotated[tuple[str, ...], Field(min_length=1)] = ONE_CHANNEL.used
-    stored_channels: tuple[str, ...] = ONE_CHANNEL.stored
     domains: Annotated[list[DomainPlan], Field(min_length=1)]
-    labels: list[LabelPlan] = []
     locator_route: Annotated[int, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
     def _labels_fit_the_task(self) -> Plan:
         if self.is_translator == bool(self.labels):
             raise ValueError("a segmenter needs labels, and a translator has none")
+        if self.geometry.field and not all(label.anatomy for label in self.labels):
+            raise ValueError("a field is located by the structures' anatomy, so each label needs one")
         return self
 
     @model_validator(mode="after")
@@ -239,13 +112,9 @@ class Plan(PlanPart):
         return self
 
     @property
-    def channel_choice(self) -> ChannelChoice:
-        return ChannelChoice(self.channels, self.stored_channels)
-
-    @property
     def in_channels(self) -> int:
-        """Of a 2D network, which takes the adjacent slices of one channel after those of another."""
-        return len(self.channels) * self.geometry.adjacent_slices
+        """A 2D network takes the slices of one channel after those of another."""
+        return len(self.channels) * (self.geometry.patch[0] if self.geometry.slab else 1)
 
     @property
     def is_translator(self) -> bool:
@@ -254,10 +123,6 @@ class Plan(PlanPart):
     @property
     def sources(self) -> list[DomainPlan]:
         return [domain for domain in self.domains if domain.role == "source"]
-
-    @property
-    def classes(self) -> int:
-        return len(self.labels) + 1
 
     @property
     def targets(self) -> list[DomainPlan]:
@@ -283,21 +148,6 @@ class Plan(PlanPart):
         """Of domains of one modality, or of all, those that the model was last adapted to. Failing any, all of them."""
         ranks = {d.name: (d.generation, d.role == "target" or d.corrected) for d in among or self.domains}
         return [domain for domain in self.domains if ranks.get(domain.name) == max(ranks.values())]
-
-    @property
-    def structures(self) -> list[Structure]:
-        return [Structure(label.name, (label.value,)) for label in self.labels]
-
-    @property
-    def expected_structures(self) -> list[str]:
-        """The names of those that nearly every scan has."""
-        return [label.name for label in self.labels if label.always_present]
-
-    @property
-    def label_values(self) -> np.ndarray:
-        """What masks hold for each channel, in the smallest type that fits."""
-        values = [0, *(label.value for label in self.labels)]
-        return np.array(values, dtype=np.min_scalar_type(max(values)))
 
     def chosen(self, choice: Any) -> str | None:
         """The domain name in a user's choice, or None where it is left to be recognised."""
@@ -343,7 +193,7 @@ class Plan(PlanPart):
 
     def as_trained(self) -> Plan:
         """Without what only says how to apply the model, and so changes no weight."""
-        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0}
+        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0, "picture_sides": None}
         return self.model_copy(update={"domains": [domain.model_copy(update=blank) for domain in self.domains]})
 
     def with_corrections(self, number: int | str, corrected: bool = True) -> Plan:
@@ -385,14 +235,14 @@ class Plan(PlanPart):
         return cls.load(path)
 
     def save(self, path: Path) -> None:
-        write_json(path, self.model_dump(mode="json"))
+        write_json(path, {"format_version": FORMAT_VERSION} | self.model_dump(mode="json"))
 
     def overridden_by(self, path: Path) -> Plan:
         """This plan with a file's values in place of its own. The file may be a whole plan or any part of one."""
         content = read_json(path)
         check_format(path, {"format_version": FORMAT_VERSION} | content, FORMAT_VERSION)
         cts = [name for domain in self.domains for name, scaling in domain.scaling.items() if scaling.hounsfield]
-        change = upgraded(content, channel=(cts or self.channels)[0])
+        change = upgraded(content, (cts or self.channels)[0], self.geometry.patch)
         return self._validated(_merged(self.model_dump(mode="json"), change, path), path)
 
     @classmethod

@@ -18,13 +18,14 @@ from scanbridge.data.labels.labelling import labelling_of, labelling_to_train
 from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.io.channels import ChannelChoice
+from scanbridge.planning.anatomy import anatomy_of
 from scanbridge.planning.angle import has_fixed_angle
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network, stride_of
 from scanbridge.planning.channels import Wanted, choose_channels
+from scanbridge.planning.contract import Plane, Scaling
 from scanbridge.planning.geometry import (
     LARGEST_PATCH,
-    along,
     choose_plane,
     fullest,
     plan_geometry,
@@ -33,12 +34,11 @@ from scanbridge.planning.geometry import (
 )
 from scanbridge.planning.modality import with_ambiguity
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import DomainPlan, LabelPlan, Plan, Plane, Scaling, is_untrained
+from scanbridge.planning.plan import DomainPlan, Plan, is_untrained
+from scanbridge.planning.signature import LabelPlan
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, sharpened, survival
-from scanbridge.planning.upgrade import upgraded
 
-NEARLY_ALL = 0.9  # of the cases
 VANISHED = 0.3  # Dice on the grid
 
 logger = logging.getLogger(__name__)
@@ -102,7 +102,10 @@ class Planner:
         planned = with_ambiguity(planned, {name: [scan.look for scan in scans] for name, scans in surveys.items()})
 
         def plan_for(plane: Plane | None, patch: int | Sequence[int] | None) -> Plan:
-            labels = [_plan_label(s, channel, labelled, plane) for channel, s in enumerate(structures, start=1)]
+            labels = [
+                LabelPlan(name=structure.name, value=structure.values[0], anatomy=anatomy_of(number, labelled, plane))
+                for number, structure in enumerate(structures, start=1)
+            ]
             start = rows_and_columns(patch or self.usual_patch)
             coarse = plan_geometry(list(surveys.values()), plane, start, self.tight_field)
             oct_ = any(scan.is_oct for scan in labelled)
@@ -127,7 +130,7 @@ class Planner:
         if self.overrides:
             # Spacing, field and offsets follow from the plane and the patch, so those two are settled first.
             chosen = plan.overridden_by(Path(self.overrides)).geometry
-            patch = chosen.patch if "patch" in self._asked_geometry() else self.patch
+            patch = chosen.patch[1:] if "patch" in self._asked_geometry() else self.patch
             plan = plan_for(chosen.plane, patch).overridden_by(Path(self.overrides))
         check_patch(plan)
         return _with_grid_dice(plan, outlines, "Leave the spacing out of --plan, and a finer one is chosen.")
@@ -189,11 +192,11 @@ class Planner:
         return _with_grid_dice(plan, _outlines(scans, len(plan.labels)), remedy)
 
     def _asked_geometry(self) -> dict[str, Any]:
-        geometry = upgraded(read_json(Path(self.overrides))).get("geometry") if self.overrides else None
+        geometry = read_json(Path(self.overrides)).get("geometry") if self.overrides else None
         return geometry if isinstance(geometry, dict) else {}
 
     def _asks_for_2d(self) -> bool:
-        return self._asked_geometry().get("plane", "") is None
+        return self._asked_geometry().get("plane", "") in (None, "bscan")  # the latter is plan format 2's word
 
 
 def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> DomainPlan:
@@ -204,12 +207,14 @@ def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> Domai
             f"{folder}: is {'not ' * known.hounsfield}CT in Hounsfield units, unlike the model's domain "
             f"{known.name!r}, whose place it would take. Give it another name, as NAME=PATH."
         )
-    return known.model_copy(update={"role": "target", "appearance": target.appearance})
+    return target.model_copy(
+        update={key: getattr(known, key) for key in ("route", "scaling", "corrected", "usual_confidence")}
+    )
 
 
 def _has_sides(labels: Sequence[LabelPlan]) -> bool:
     """Whether two structures lie on opposite sides, as the lungs do. Mirroring would teach each as the other."""
-    sides = {np.sign(label.offset[2]) for label in labels if abs(label.offset[2]) > label.spread[2]}
+    sides = {np.sign(label.usual.offset[2]) for label in labels if abs(label.usual.offset[2]) > label.usual.spread[2]}
     return len(sides) > 1
 
 
@@ -267,11 +272,13 @@ def plan_domain(
                     "Keep one modality in a folder."
                 )
         scaling[name] = Scaling(hounsfield=hounsfield, window=window if hounsfield else None, by_tissue=by_tissue)
+    sides = [np.sqrt((scan.field_of_view / scan.spacing)[1:].prod()) for scan in scans]
     return DomainPlan(
         name=domain.name,
         role="source" if is_source else "target",
         scaling=scaling,
         appearance=summarise([scan.look.soft_tissue for scan in scans]),
+        picture_sides=rounded([min(sides), max(sides)]) if scans[0].is_2d else None,
     )
 
 
@@ -284,20 +291,3 @@ def _plan_window(scans: Sequence[ScanSurvey], channel: int) -> tuple[float, floa
         darkest, brightest = np.median(ranges, axis=0).round().tolist()
         low, high = min(low, darkest), max(high, brightest)
     return low, high
-
-
-def _plan_label(structure: Structure, channel: int, scans: Sequence[ScanSurvey], plane: Plane | None) -> LabelPlan:
-    scans = [scan for scan in scans if channel not in scan.unlabelled]
-    examples = [scan.structures[channel] for scan in scans if channel in scan.structures]
-    offsets = [scan.structures[channel].offset for scan in fullest([s for s in scans if channel in s.structures])]
-    return LabelPlan(
-        name=structure.name,
-        value=structure.values[0],
-        # In 2D, such as fluid in OCT or vessels in a photograph, there may be any number of pieces, or none.
-        one_piece=plane is not None and np.mean([example.one_piece for example in examples]).item() >= NEARLY_ALL,
-        always_present=plane is not None and len(examples) >= NEARLY_ALL * len(scans),
-        offset=rounded(along(plane, np.median(offsets, axis=0), signed=True)),
-        spread=rounded(along(plane, np.median([example.spread for example in examples], axis=0))),
-        volume=rounded([np.median([example.volume for example in examples])])[0],
-        volume_spread=round(float(np.log([example.volume for example in examples]).std()), 3),
-    )

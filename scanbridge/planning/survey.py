@@ -15,6 +15,7 @@ from scanbridge.data.labels.labelling import Labelling
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice
 from scanbridge.io.formats import is_picture
 from scanbridge.io.hounsfield import is_hounsfield
+from scanbridge.io.scan import Scan
 from scanbridge.planning.appearance import Look
 from scanbridge.planning.outline import Outline
 from scanbridge.portable.grid import bscan_axes
@@ -62,8 +63,18 @@ def survey_scan(
 ) -> ScanSurvey:
     """Measure a scan and, only when `labelling` says how to read it, its label."""
     image = case.read(choice)
+    is_2d = is_2d or is_picture(case.image)
+    if labelling is None or case.label is None:
+        return survey(image, None, is_oct, is_2d)
+    return survey(image, labelling.read(case.label, image).volume, is_oct, is_2d, labelling.unlabelled)
+
+
+def survey(
+    image: Scan, label: np.ndarray | None, is_oct: bool = False, is_2d: bool = False, unlabelled: Sequence[int] = ()
+) -> ScanSurvey:
+    """`label` holds class indices on the image's grid."""
     is_oct = is_oct or image.is_oct
-    is_2d = is_2d or is_oct or is_picture(case.image)
+    is_2d = is_2d or is_oct
     if is_2d:
         orientation = np.column_stack([np.argsort(bscan_axes(image.spacing)), np.ones(3)])
     else:
@@ -73,12 +84,11 @@ def survey_scan(
     hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in volumes)
     look = Look.of(volumes[0], image.modality)
     measures = (is_2d, is_oct, spacing, spacing * volumes[0].shape, hounsfield, look)
-    if labelling is None or case.label is None:
+    if label is None:
         return ScanSurvey(*measures)
 
-    drawn = nib.orientations.apply_orientation(labelling.read(case.label, image).volume, orientation)
+    drawn = nib.orientations.apply_orientation(label, orientation)
     label = _with_slices_filled(drawn)
-    unlabelled = labelling.unlabelled
     if label.max() <= 0:
         return ScanSurvey(*measures, unlabelled=unlabelled)
     box = bounding_box(label > 0)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scanbridge.planning.contract import Geometry
 from scanbridge.planning.geometry import along, rounded
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import Geometry
 
 # A structure survives if its round trip to the grid and back reaches all three.
 LEAST_MEAN_DICE = 0.75
@@ -75,7 +75,7 @@ def sharpened(structures: Sequence[Sequence[Outline]], geometry: Geometry, least
         return min(survival(outlines, grid).dice for outlines in structures)
 
     def aim(grid: Geometry) -> float:
-        patches = (grid.picture_side or np.inf) * REFINEMENT / min(grid.spacing[1:]) / min(grid.patch)
+        patches = (grid.picture_side or np.inf) * REFINEMENT / min(grid.spacing[1:]) / min(grid.patch[1:])
         return SHARP_IN_PICTURES if patches <= MOST_PATCHES else SHARP_DICE
 
     while (dice := worst(geometry)) < aim(geometry):

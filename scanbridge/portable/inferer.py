@@ -51,9 +51,9 @@ class SlabInferer(Inferer):
         shape = volume.shape[1:]
         if not is_wider(shape, self.field):
             return self._probabilities(volume, network)
-        coarse = self._probabilities(volume, getattr(network, "locator", network), LOCATING_STEP)
+        coarse = slab_chunks(volume, getattr(network, "locator", network), self.patch, self.stride, LOCATING_STEP)
         box = box_around(shape, self.field, centre_of(coarse, self.spacing, self.structures))
         return in_background(self._probabilities(volume[(slice(None), *box)], network), box, shape)
 
-    def _probabilities(self, volume: Tensor, network: Network, step: int = 1) -> Tensor:
-        return joined(slab_chunks(volume, network, self.patch, self.stride, step))
+    def _probabilities(self, volume: Tensor, network: Network) -> Tensor:
+        return joined(slab_chunks(volume, network, self.patch, self.stride))

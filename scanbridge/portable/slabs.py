@@ -1,4 +1,4 @@
-"""Running a 2D network over a volume that is indexed (channel, slice, row, column)."""
+"""Running a network over a volume that is indexed (channel, slice, row, column)."""
 
 from __future__ import annotations
 
@@ -53,6 +53,28 @@ def slab_chunks(
         yield logits[..., top : top + rows, left : left + columns].float().contiguous().softmax(dim=1).transpose(0, 1)
 
 
+@torch.no_grad()
+def patch_chunks(volume: Tensor, network: Network, patch: Sequence[int], step: int = 1) -> Iterator[Tensor]:
+    """As `slab_chunks`, for a 3D network. Its patches overlap by half.
+
+    MONAI's sliding window would hold every class of the whole volume, so it is given one band of slices at a time.
+    """
+    slices, depth = volume.shape[1], patch[0]
+    starts = [*range(0, slices - depth, max(1, depth // 2)), max(0, slices - depth)]
+    air = volume.amin(dim=(1, 2, 3), keepdim=True)  # with which MONAI's padding of 0 is to be filled
+    tent = torch.arange(1, min(depth, slices) + 1, device=volume.device)[:, None, None]
+    pending = None
+    for start, end in zip(starts, [*starts[1:], slices], strict=True):
+        band = (volume[:, start : start + depth] - air)[None]
+        logits = sliding_window_inference(band, patch, 1, lambda each: network(each + air), 0.5, "gaussian")
+        sums = torch.as_tensor(logits)[0].float().softmax(dim=0) * torch.minimum(tent, tent.flip(0))
+        if pending is not None:
+            sums[:, : pending.shape[1]] += pending
+        done, pending = sums[:, -start % step : end - start : step], sums[:, end - start :]
+        if done.shape[1]:
+            yield done / done.sum(dim=0)
+
+
 def joined(chunks: Iterator[Tensor]) -> Tensor:
     """Those of all slices. In memory they stay slice by slice."""
     return torch.cat([chunk.transpose(0, 1) for chunk in chunks]).transpose(0, 1)
@@ -65,9 +87,9 @@ def _in_tiles(network: Network, slabs: Tensor) -> Tensor:
     return torch.as_tensor(sliding_window_inference(slabs, size, 1, network, 0.125, "gaussian"))
 
 
-def centre_of(probabilities: Tensor, spacing: Sequence[float], structures: Sequence[Usual]) -> list[float]:
+def centre_of(chunks: Iterator[Tensor], spacing: Sequence[float], structures: Sequence[Usual]) -> list[float]:
     """The voxel at the centre of the structures, from the probabilities of every `LOCATING_STEP`th slice."""
-    coarse = probabilities[:, :, ::LOCATING_STEP, ::LOCATING_STEP].cpu().numpy()
+    coarse = joined(chunk[:, :, ::LOCATING_STEP, ::LOCATING_STEP].clone() for chunk in chunks).cpu().numpy()
     centre = vote_for_centre(coarse, LOCATING_STEP * np.array(spacing), structures)
     return [float(LOCATING_STEP * index) for index in centre]
 

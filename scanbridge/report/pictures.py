@@ -13,7 +13,8 @@ from PIL import Image, ImageColor
 from skimage.segmentation import find_boundaries
 
 from scanbridge.io.scan import COLOURS, Scan
-from scanbridge.planning.plan import DomainPlan, Geometry
+from scanbridge.planning.contract import Plane, turn_into
+from scanbridge.planning.plan import DomainPlan
 
 SIDE = 320  # pixels along a picture's longer side
 FILL = 0.3  # opacity of a structure's inside
@@ -25,9 +26,9 @@ BSCAN_EXTENT = (4, 3)  # B-scans are not shown to scale, but stretched as usual
 Window = tuple[float, float]
 
 
-def in_slices(scan: Scan, geometry: Geometry) -> Scan:
+def in_slices(scan: Scan, plane: Plane | None) -> Scan:
     """A scan indexed (channel, slice, row, column)."""
-    turn = geometry.turn(scan.affine)
+    turn = turn_into(plane, scan.affine)
     affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.shape)
     voxels = nib.orientations.apply_orientation(np.moveaxis(scan.voxels, 0, -1), turn)
     return Scan(np.moveaxis(voxels, -1, 0), affine, channels=scan.channels)

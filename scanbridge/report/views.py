@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from scanbridge.io.scan import Scan
-from scanbridge.planning.plan import AXCODES, Plan, Plane
+from scanbridge.planning.contract import AXCODES, Plane
 from scanbridge.report import pictures
 from scanbridge.report.lettering import mark_sides
 from scanbridge.report.pictures import Window
@@ -57,26 +57,29 @@ class View:
 
 
 def views_of(
-    image: Scan, masks: dict[str, Scan], plan: Plan, windows: Sequence[Window | None], is_picture: bool
+    image: Scan,
+    masks: dict[str, Scan],
+    plane: Plane | None,
+    is_oct: bool,
+    windows: Sequence[Window | None],
+    is_picture: bool,
 ) -> list[View]:
     """The model's own view first, then those across it. A channel without a window gets one from its values."""
     shown = [windows[c] or pictures.window_of(pictures.bands_of(image, c)) for c in pictures.shown_channels(image)]
 
     def view(plane: Plane | None) -> View:
-        geometry = plan.geometry.model_copy(update={"plane": plane})
-        sliced = pictures.in_slices(image, geometry)
-        volumes = {title: pictures.in_slices(mask, geometry).volume for title, mask in masks.items()}
+        sliced = pictures.in_slices(image, plane)
+        volumes = {title: pictures.in_slices(mask, plane).volume for title, mask in masks.items()}
         to_scale = (sliced.spacing[1:] * sliced.shape[1:])[::-1].tolist()
-        extent = pictures.BSCAN_EXTENT if plan.oct and not is_picture else to_scale
+        extent = pictures.BSCAN_EXTENT if is_oct and not is_picture else to_scale
         return View(plane or "", sliced, volumes, shown, extent, plane and AXCODES[plane])
 
-    plane = plan.geometry.plane
     own = view(plane)
     if len(own) == 1:
         return [own]
     if plane:
         return [own, *map(view, ACROSS[plane])]
-    return [own, _en_face(own)] if plan.oct else [own]
+    return [own, _en_face(own)] if is_oct else [own]
 
 
 def _en_face(bscans: View) -> View:

@@ -107,7 +107,7 @@ def _panels(plan: Plan, domain: Domain, case: Case, folders: dict[str, Path]) ->
         masks[LABELS] = Labelling(table_of(domain), tuple(plan.structures)).read(case.label, image)
     windows = [scaling.window for scaling in plan.domain(domain.name).scalings]
     colours = structure_colours([label.name for label in plan.labels])
-    views = views_of(image, masks, plan, windows, is_picture(case.image))
+    views = views_of(image, masks, plan.geometry.plane, plan.oct, windows, is_picture(case.image))
     return case_panels(views, list(colours.values()), plan.channels)
 
 
@@ -116,7 +116,7 @@ def _translations(run: Run, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
     domains = {domain.name: domain for domain in run.study.domains}
 
     def middle(case: Case) -> np.ndarray:
-        volume = pictures.in_slices(case.read(plan.channel_choice), plan.geometry).volume
+        volume = pictures.in_slices(case.read(plan.channel_choice), plan.geometry.plane).volume
         return np.asarray((volume[len(volume) // 2] - min(0, volume.min())) / (volume.max() - min(0, volume.min())))
 
     for folder in find_domains(sorted(run.folder.stages.glob("*/data/*/"))):

@@ -25,7 +25,7 @@ from scanbridge.planning.plan import Plan
 from scanbridge.runs.description import Run
 from scanbridge.runs.workflow import Workflow
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of the scores in it, as in `metrics/tables.py`
 PICTURED_CASES = 4  # of each domain
 SCORED_IMAGES = 32  # of each domain, in a translator's own report
 
@@ -44,7 +44,7 @@ def cases_to_score(domain: Domain, is_source: bool) -> tuple[str, list[Case]]:
 
 def case_rows(scores: dict[str, Any] | None, plan: Plan) -> dict[str, list[Row]]:
     """Each case's row for each structure, from one model's entry in `metrics.json`."""
-    return by_case(as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.one_piece}))
+    return by_case(as_segmented(scores["cases"] if scores else [], {x.name for x in plan.labels if x.usual.one_piece}))
 
 
 def worst_cases(run: Run, domain: Domain, plan: Plan, after: dict[str, Any] | None) -> list[Case]:

@@ -16,7 +16,8 @@ from scanbridge.data.study import Study
 from scanbridge.io.outputs import recorded, require_writable
 from scanbridge.io.scan import Scan
 from scanbridge.planning.channels import Wanted
-from scanbridge.planning.plan import AXCODES, Plan
+from scanbridge.planning.contract import AXCODES
+from scanbridge.planning.plan import Plan
 from scanbridge.portable.scaling import WINDOW_RANGE
 from scanbridge.report import pictures
 from scanbridge.report.colours import structure_colours

@@ -14,7 +14,7 @@ from scanbridge.planning.plan import Plan
 
 def model_domain(data: DataArgument, domain: Domain, plan: Plan) -> str:
     """Which of a model's domains a labelled folder of `data` holds: the one that `evaluate` would take it for."""
-    return typed_domain(data, domain, plan) or domain_of_case(domain.cases[0], plan, Company.of(domain))
+    return typed_domain(data, domain, plan.domain_names) or domain_of_case(domain.cases[0], plan, Company.of(domain))
 
 
 def corrected_target(study: Study, plan: Plan) -> int:

@@ -1,4 +1,4 @@
-"""Random batches of slabs: a few adjacent slices, labelled by the middle one."""
+"""Random batches of patches. A slab is a thin patch, of which only the middle slice is labelled."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from scanbridge.sampling.cache import Volume, VolumeCache
 
 # A slab is cut this much larger than the patch, to leave room for rotating, zooming and shifting it.
 CANVAS = 1.5
+BEYOND = -1  # in place of a slice's index: it lies outside, and is padding
 
 
 class SlabSampler:
@@ -63,8 +64,9 @@ class SlabSampler:
     ) -> dict[str, torch.Tensor]:
         """From all volumes, or from one domain's.
 
-        `image` is (batch, channel, slice, row, column), which `stacked` joins for a 2D network. `label` is the middle
-        slice's, as (batch, 1, row, column). `unlabelled` marks the classes that each slab's source omits.
+        `image` is (batch, channel, slice, row, column), which `stacked` joins for a 2D network. `label` is
+        (batch, 1, slice, row, column), or a slab's middle slice as (batch, 1, row, column). `unlabelled` marks the
+        classes that each patch's source omits.
         """
         items = enumerate(self.dataset.data)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
@@ -80,7 +82,8 @@ class SlabSampler:
         if self._unlabelled.any():
             batch["unlabelled"] = to_device(self._unlabelled[drawn], device)
         if "label" in batch:
-            batch["label"] = batch["label"].narrow(1, self.geometry.adjacent_slices // 2, 1)
+            label, middle = batch["label"], self.geometry.patch[0] // 2
+            batch["label"] = label.narrow(1, middle, 1) if self.geometry.slab else label[:, None]
         return batch
 
     def box(self, index: int) -> Box:
@@ -93,7 +96,8 @@ class SlabSampler:
 
     def _canvases(self, volume: Volume, device: torch.device) -> dict[str, torch.Tensor]:
         """Empty, and where a GPU can fetch them from, so that each voxel is copied once."""
-        shape = [self.geometry.adjacent_slices, *(2 * round(CANVAS * side / 2) for side in self.geometry.patch)]
+        shape = [2 * round(CANVAS * side / 2) for side in self.geometry.patch]
+        shape[0] = self.geometry.patch[0] if self.geometry.slab else shape[0]  # a slab is warped within its plane
         empty = partial(torch.empty, pin_memory=device.type == "cuda")
         image = {"image": empty(self.batch_size, len(volume.air), *shape, dtype=torch.float32)}
         return image if volume.label is None else image | {"label": empty(self.batch_size, *shape, dtype=torch.int16)}
@@ -106,24 +110,31 @@ class SlabSampler:
         whole = random.rand() < self.whole_scan_share
         box = tuple(slice(0, size) for size in volume.shape) if whole else self.box(index)
         middle, *centre = self._position(volume, box, random)
-        if volume.drawn is not None:  # only the middle slice enters the loss
-            inside = volume.drawn[(box[0].start <= volume.drawn) & (volume.drawn < box[0].stop)]
-            middle = int(nearest_of(inside, np.array(middle))) if len(inside) else middle
-
-        reach = self.geometry.adjacent_slices // 2
-        middle = reach if volume.shape[0] == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
-        slices = np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
+        if self.geometry.slab:
+            slices = self._slab_around(middle, volume, box)
+            # The other slices' labels guide augmentation, for which a neighbour's is better than none.
+            labelled = slices if volume.drawn is None else nearest_of(volume.drawn, slices)
+        else:
+            slices = labelled = middle - image.shape[1] // 2 + np.arange(image.shape[1])
+            slices[(slices < box[0].start) | (slices >= box[0].stop)] = BEYOND
         for canvas, voxels, air in zip(image, volume.image, volume.air, strict=True):
             _cut(canvas, voxels, slices, box, centre, air)
         if label is not None:
-            # The other slices' labels guide augmentation, for which a neighbour's is better than none.
-            slices = slices if volume.drawn is None else nearest_of(volume.drawn, slices)
-            _cut(label, cast(np.ndarray, volume.label), slices, box, centre, 0)
+            _cut(label, cast(np.ndarray, volume.label), labelled, box, centre, 0)
+
+    def _slab_around(self, middle: int, volume: Volume, box: Box) -> np.ndarray:
+        """Its slices. At the end of the box the last one is repeated."""
+        if volume.drawn is not None:  # only the middle slice enters the loss
+            inside = volume.drawn[(box[0].start <= volume.drawn) & (volume.drawn < box[0].stop)]
+            middle = int(nearest_of(inside, np.array(middle))) if len(inside) else middle
+        reach = self.geometry.patch[0] // 2
+        middle = reach if volume.shape[0] == 2 * reach + 1 else middle  # a ready-made slab is labelled in its middle
+        return np.clip(np.arange(middle - reach, middle + reach + 1), box[0].start, box[0].stop - 1)
 
     def _position(self, volume: Volume, box: Box, random: np.random.RandomState) -> list[int]:
         """Where to centre a slab, such that its patch stays inside the box, or is centred on a smaller box."""
         start, stop = np.array([(side.start, side.stop) for side in box]).T
-        margin = np.minimum(np.array([1, *self.geometry.patch]), stop - start)
+        margin = np.minimum(self.geometry.labelled_patch, stop - start)
         lowest, highest = start + margin // 2, stop - (margin + 1) // 2
         structures = [points for channel, points in volume.points.items() if self.foreground_channel in (None, channel)]
         if structures and random.rand() < self.foreground_share:
@@ -150,4 +161,5 @@ def _cut(canvas: np.ndarray, voxels: np.ndarray, slices: np.ndarray, box: Box, c
         placed.append(slice(start - corner, stop - corner))
     for plane, index in zip(canvas, slices, strict=True):
         plane.fill(fill)
-        plane[tuple(placed)] = voxels[(index, *inside)]
+        if index != BEYOND:
+            plane[tuple(placed)] = voxels[(index, *inside)]

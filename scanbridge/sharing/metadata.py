@@ -25,10 +25,10 @@ def metadata_of(plan: Plan, stages: list[StageRecord], terms: str) -> dict[str, 
         metadata["weights_licence"] = " and ".join(licences).translate(INERT)
     formats = metadata["network_data_format"]
     for side, key in (("inputs", "image"), ("outputs", "pred")):
-        formats[side][key]["spatial_shape"] = [f"{stride_of(plan)}*n"] * 2
+        formats[side][key]["spatial_shape"] = [f"{stride_of(plan)}*n"] * (2 if plan.geometry.slab else 3)
     if plan.is_translator:
         return metadata
-    reach = plan.geometry.adjacent_slices // 2
+    reach = plan.geometry.patch[0] // 2 if plan.geometry.slab else 0
     slices = [f"slice {offset:+d}" for offset in range(-reach, reach + 1)]
     inputs = [f"{name.translate(INERT)}, {each}" for name in plan.channels for each in slices]
     channels = {

@@ -51,7 +51,7 @@ def as_labelled(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     """
     if "unlabelled" not in batch:
         return logits
-    logits, unlabelled = logits.float(), batch["unlabelled"][:, 1:, None, None]
+    logits, unlabelled = logits.float(), batch["unlabelled"][(slice(None), slice(1, None), *[None] * (logits.ndim - 2))]
     background, structures = logits[:, :1], logits[:, 1:]
     background = torch.cat([background, structures.masked_fill(~unlabelled, NEVER)], dim=1).logsumexp(1, keepdim=True)
     return torch.cat([background, structures.masked_fill(unlabelled, NEVER)], dim=1)

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import ndimage
 
 from scanbridge.common.masks import IGNORED, bounding_box, largest_component
-from scanbridge.planning.plan import LabelPlan
+from scanbridge.planning.signature import LabelPlan
+from scanbridge.prediction import Probabilities
 
 IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
 RING = 2  # pixels around a structure that show its surroundings, and by which it may grow
@@ -34,11 +35,11 @@ Ranges = Sequence[tuple[float, float]]  # of one structure's brightness, in each
 
 
 class Guess(NamedTuple):
-    """A scan's channels on the plan's grid, the network's likeliest class at each voxel, and all its probabilities."""
+    """A scan's channels on the plan's grid, the network's likeliest class at each voxel, and its probabilities."""
 
     image: np.ndarray
     mask: np.ndarray
-    probabilities: np.ndarray
+    probabilities: Probabilities
 
 
 def brightness_ranges(guesses: Sequence[Guess], structures: int) -> list[Ranges]:
@@ -74,7 +75,7 @@ def pseudo_label(
         if not guessed.any():
             continue
         box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
-        probability = guess.probabilities[number][box].astype(np.float32)
+        probability = guess.probabilities[box].of_class(number).astype(np.float32)
         odds = np.log((probability + SUREST) / (1 - probability + SUREST))
         if ndimage.binary_erosion(guessed[box], IN_SLICE).sum() >= LEAST_CORE * guessed.sum():
             image = guess.image[(slice(None), *box)]
@@ -84,7 +85,7 @@ def pseudo_label(
                 best[guessed & (best < 0)] = 0
                 continue
             inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
-            inside = largest_component(inside) if label.one_piece else inside
+            inside = largest_component(inside) if label.usual.one_piece else inside
             odds = network_weight * odds + _brightness_odds(image, inside)
             # Vessels and the like inside a structure belong to it.
             odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin

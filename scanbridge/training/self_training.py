@@ -76,7 +76,7 @@ class SelfTrainer(SupervisedStepTrainer):
             self._choose_start()
         samplers = self.labelled | ({} if self._labels_come_first else {"target": self.target})
         if "target" in samplers and not self.target.labelled:  # after resuming
-            self.target.labelled, _ = self.teacher.label(self.route, self.kept.round, self.patches)
+            self.target.labelled, _ = self.teacher.label(self.teacher.along(self.route), self.kept.round, self.patches)
 
         batches = {name: sampler.batch(random, self.state.device) for name, sampler in samplers.items()}
         slabs = [batch["image"] for batch in batches.values()]
@@ -99,7 +99,7 @@ class SelfTrainer(SupervisedStepTrainer):
             weights = weights_along(self.network, route)
             if not any(all(weights[name].equal(other[name]) for name in weights) for other in candidates.values()):
                 candidates[route] = weights
-        lessons = {route: self.teacher.label(route, 0, self.patches) for route in candidates}
+        lessons = {route: self.teacher.label(self.teacher.along(route), 0, self.patches) for route in candidates}
         scores = from_writer({route: score for route, (_, score) in lessons.items()})
         start = max(scores, key=scores.__getitem__)
         for network in (self.network, self.teacher.network):
@@ -121,7 +121,7 @@ class SelfTrainer(SupervisedStepTrainer):
         student, teacher = (trained_part(network, self.route) for network in (self.network, self.teacher.network))
         earlier, kept = copy.deepcopy(teacher.state_dict()), self.kept
         teacher.load_state_dict(student.state_dict())
-        labelled, score = self.teacher.label(self.route, kept.round + 1, self.patches)
+        labelled, score = self.teacher.label(self.teacher.along(self.route), kept.round + 1, self.patches)
         score = from_writer(score)  # so that rounding on unlike machines cannot split the ranks' decision
         if self._labels_come_first:
             kept.first_score = kept.best_score = score

@@ -55,7 +55,7 @@ class SupervisedStepTrainer(StepTrainer):
         if not (part := trained_part(self.network, self.route)).training:
             part.train()
         with self.autocast():
-            return self.inferer(stacked(slabs), self.forward, self.route)  # type: ignore[no-any-return]
+            return self.inferer(stacked(slabs) if self.sampler.geometry.slab else slabs, self.forward, self.route)  # type: ignore[no-any-return]
 
     def learn(self, loss: Tensor) -> None:
         penalty = self.l2 * squared_weights(trained_part(self.network, self.route)) if self.l2 else 0

@@ -6,17 +6,19 @@ import copy
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
-import torch
 from torch import nn
 
+from scanbridge.data.items import images_of
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.inference.predictors import RoutePredictor
+from scanbridge.io.reading import read_image
 from scanbridge.metrics.agreement import Overlaps, domain_score, overlaps_of
-from scanbridge.metrics.likeliest import likeliest
 from scanbridge.planning.plan import Plan
+from scanbridge.prediction import Hints, Prediction, Predictor
 from scanbridge.sampling.cache import Volume, VolumeCache, describe_label
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 
@@ -31,7 +33,7 @@ class PseudoLabelled(Volume):
 
 
 def patches_in(dataset: VolumeCache, plan: Plan, indices: Iterable[int]) -> float:
-    return sum(math.prod(dataset.volume(index).shape) for index in indices) / math.prod(plan.geometry.patch)
+    return sum(math.prod(dataset.volume(index).shape) for index in indices) / math.prod(plan.geometry.labelled_patch)
 
 
 def first_scans(dataset: VolumeCache, plan: Plan, indices: list[int], patches: float) -> list[int]:
@@ -45,12 +47,15 @@ def first_scans(dataset: VolumeCache, plan: Plan, indices: list[int], patches: f
     return chosen
 
 
-def _opinions(
-    dataset: VolumeCache, index: int, inferer: SlabInferer, network: nn.Module, route: int
-) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
-    image = np.array(dataset.volume(index).image)
-    first, second = inferer.opinions(torch.from_numpy(image).to(next(network.parameters()).device), network, route)
-    return image, first, second
+def predicted(predictor: Predictor, dataset: VolumeCache, index: int, inferer: SlabInferer) -> Prediction:
+    """On the grid of a cached volume. Our own routes take that volume, and any other model the scan itself."""
+    volume, item = dataset.volume(index), dataset.data[index]
+    grid = inferer.grid_of(volume.shape)
+    if isinstance(predictor, RoutePredictor):
+        return predictor.predict(replace(grid.scan, voxels=volume.image), Hints())
+    scan = read_image(images_of(item), item.get("channel_names", ()), predictor.signature.channel_choice)
+    prediction = predictor.predict(scan, Hints(item["image"]))
+    return prediction.on(replace(grid, scan=prediction.grid.scan), volume.shape)
 
 
 def judged_scans(dataset: VolumeCache, plan: Plan, patches: float) -> list[int]:
@@ -59,9 +64,9 @@ def judged_scans(dataset: VolumeCache, plan: Plan, patches: float) -> list[int]:
 
 def label_free_score(dataset: VolumeCache, inferer: SlabInferer, network: nn.Module, patches: float) -> float:
     """Of the source's route, on about so many patches' worth of scans."""
-    plan = inferer.plan
-    opinions = (_opinions(dataset, index, inferer, network, 0) for index in judged_scans(dataset, plan, patches))
-    return domain_score([overlaps_of(first, second, plan.labels) for _, first, second in opinions], plan)
+    plan, source = inferer.plan, RoutePredictor(inferer, network, 0)
+    predictions = (predicted(source, dataset, index, inferer) for index in judged_scans(dataset, plan, patches))
+    return domain_score([overlaps_of(prediction, plan.labels) for prediction in predictions], plan)
 
 
 class Teacher:
@@ -79,16 +84,20 @@ class Teacher:
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         self.seconds_a_patch = 0.0
 
-    def label(self, route: int, round_number: int, patches: float) -> tuple[dict[int, Volume], float]:
+    def along(self, route: int) -> Predictor:
+        return RoutePredictor(self.inferer, self.network, route)
+
+    def label(self, predictor: Predictor, round_number: int, patches: float) -> tuple[dict[int, Volume], float]:
         """The volumes by their index, and the label-free score from 0 to 1.
 
         Args:
+            predictor: a route of the teacher's own, or any model with the same structures.
             patches: about how many patches' worth of scans to label.
         """
         started, (judged, further) = time.perf_counter(), self._chosen(round_number, patches)
         guesses, overlaps = {}, {}
         for index in judged + further:
-            guesses[index], overlaps[index] = self._guess(index, route)
+            guesses[index], overlaps[index] = self._guess(predictor, index)
         ranges = brightness_ranges(list(guesses.values()), len(self.plan.labels))
         volumes: dict[int, Volume] = {}
         for index, guess in guesses.items():
@@ -113,9 +122,9 @@ class Teacher:
         others = np.random.RandomState(round_number).permutation(order[len(judged) :]).tolist()
         return judged, first_scans(self.dataset, self.plan, others, patches / 2)
 
-    def _guess(self, index: int, route: int) -> tuple[Guess, Overlaps]:
-        """From the mean of two views, which is better than either."""
-        image, first, second = _opinions(self.dataset, index, self.inferer, self.network, route)
-        mean = first.lerp(second, 0.5)
-        guess = Guess(image, likeliest(mean).cpu().numpy(), mean.half().cpu().numpy())
-        return guess, overlaps_of(first, second, self.plan.labels)
+    def _guess(self, predictor: Predictor, index: int) -> tuple[Guess, Overlaps]:
+        """From the mean of its opinions, which is better than any one of them."""
+        prediction = predicted(predictor, self.dataset, index, self.inferer)
+        mean = prediction.consensus(self.plan.classes)
+        guess = Guess(np.array(self.dataset.volume(index).image), mean.mask(), replace(mean, values=mean.values.half()))
+        return guess, overlaps_of(prediction, self.plan.labels)

@@ -45,5 +45,7 @@ class UsualConfidence:
     def _measure(self, image: np.ndarray, route: int, plan: Plan) -> float | None:
         volume = torch.from_numpy(image).to(next(self.network.parameters()).device)
         with eval_mode(self.network):
-            probabilities = self.inferer.segment(volume, self.network, route)
-        return structure_confidence(probabilities, plan.labels, float(np.prod(plan.geometry.spacing)) / 1000).overall
+            prediction = self.inferer.segment(volume, self.network, route)
+        return structure_confidence(
+            prediction.own_probabilities(plan.classes), plan.labels, prediction.grid.millilitres
+        ).overall

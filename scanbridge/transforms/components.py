@@ -9,18 +9,19 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from scanbridge.common.masks import bounding_box, largest_component
-from scanbridge.metrics.pieces import has_blank_slices, may_be_true
-from scanbridge.planning.plan import Plan
+from scanbridge.metrics.pieces import may_be_true
+from scanbridge.planning.signature import Signature
 
 
 class KeepLargestPieced(Transform):
     """Reduce each structure in `pred` that the plan knows as one piece to its largest 3D component.
 
-    Where what is deleted may be a true part of the structure, that is added to `flags`.
+    Where what is deleted may be a true part of the structure, that is added to `flags`. MONAI's
+    `KeepLargestConnectedComponentd` could not say that, and breaks a tie by the file's order of axes.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.labels = {channel: label for channel, label in enumerate(plan.labels, start=1) if label.one_piece}
+    def __init__(self, plan: Signature) -> None:
+        self.labels = {channel: label for channel, label in enumerate(plan.labels, start=1) if label.usual.one_piece}
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         pred, flags = data["pred"], list(data.get("flags", ()))
@@ -30,7 +31,7 @@ class KeepLargestPieced(Transform):
         turn = nib.io_orientation(affine)
         upright = nib.orientations.apply_orientation(drawn, turn)
         spacing = nib.affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
-        is_divided = bool(self.labels) and "image" in data and has_blank_slices(data["image"].as_tensor())
+        is_divided = "prediction" in data and data["prediction"].has_blank_slices
         for channel, label in self.labels.items():
             if (found := upright == channel).any():
                 box = bounding_box(found)

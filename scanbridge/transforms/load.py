@@ -13,7 +13,7 @@ from scanbridge.data.labels.files import read_label_files
 from scanbridge.io.channels import ONE_CHANNEL
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import IN_MEMORY, Scan
-from scanbridge.planning.plan import Plan
+from scanbridge.planning.signature import Signature
 
 
 class LoadScand(Transform):
@@ -29,7 +29,7 @@ class LoadScand(Transform):
         plan: says which channels to take. Without one it is the only channel, or a colour picture's grey.
     """
 
-    def __init__(self, with_label: bool = False, keep: bool = False, plan: Plan | None = None) -> None:
+    def __init__(self, with_label: bool = False, keep: bool = False, plan: Signature | None = None) -> None:
         self.with_label, self.keep = with_label, keep
         self.choice = plan.channel_choice if plan else ONE_CHANNEL
 
@@ -44,12 +44,13 @@ class LoadScand(Transform):
                 classes = d["labelling"].read(path, image).voxels
             else:
                 classes = read_label_files(path, image).voxels.astype(np.uint8)
-            d["label"] = _as_tensor(Scan(classes, image.affine), path)
-        d["image"] = _as_tensor(image, IN_MEMORY if isinstance(given[0], Scan) else given[0])
+            d["label"] = as_tensor(Scan(classes, image.affine), path)
+        d["image"] = as_tensor(image, IN_MEMORY if isinstance(given[0], Scan) else given[0])
         return d | {"scan": image} if self.keep else d
 
 
-def _as_tensor(scan: Scan, path: object) -> MetaTensor:
+def as_tensor(scan: Scan, path: object) -> MetaTensor:
+    """It shares the scan's memory."""
     meta = {"original_affine": scan.affine, "spatial_shape": np.array(scan.shape), "filename_or_obj": str(path)}
     meta |= {"stored_as": (scan.stored_as or scan.voxels.dtype).name, "is_picture": scan.is_picture}
     meta |= {"warning": scan.warning or "", "modality": scan.modality or "", "has_size": scan.has_size}

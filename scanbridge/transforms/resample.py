@@ -11,7 +11,8 @@ from monai.transforms import Transform
 from scanbridge.common.errors import UserError
 from scanbridge.common.masks import resampled_label
 from scanbridge.common.wording import times
-from scanbridge.planning.plan import Geometry, Plan
+from scanbridge.planning.contract import Geometry
+from scanbridge.planning.plan import Plan
 from scanbridge.portable.grid import spacing_of, zoomed_size
 from scanbridge.portable.resizing import resampled
 
@@ -20,6 +21,7 @@ class ResampleToPland(Transform):
     """Resample `image`, and `label` if it is loaded, to the plan's spacing, keeping the scan's outer edges.
 
     Unlike MONAI's `Spacingd` it averages what it shrinks, so that a fine scan looks like a coarse one, not aliased.
+    An item that `keeps_scale` is not brought to the usual size of a picture.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -27,7 +29,8 @@ class ResampleToPland(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         d = dict(data)
-        size = planned_size(d["image"], self.geometry)
+        geometry = self.geometry.model_copy(update={"picture_side": None}) if d.get("keeps_scale") else self.geometry
+        size = planned_size(d["image"], geometry)
         d["image"] = resampled(d["image"], size)
         if isinstance(d.get("label"), MetaTensor):
             label = torch.from_numpy(resampled_label(d["label"].numpy()[0], size))[None]

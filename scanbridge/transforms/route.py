@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 class RouteDomaind(Transform):
-    """Settle which domain `image` belongs to, and note its `route` in the image's metadata for the inferer.
+    """Settle which domain `image` belongs to, and note that and its `route` in the image's metadata for the inferer.
 
     The item's `domain` counts first, then this transform's. Without either, `answer_for` chooses with the help of the
     item's `company`, and `recognised` is set. A scan in other units is refused for a domain in Hounsfield units, and
@@ -38,15 +38,17 @@ class RouteDomaind(Transform):
         if name:
             domain = plan.domain(name)
         else:
-            company = data.get("company") or (Company("") if path == IN_MEMORY else Company.around(Path(path).parent))
+            company = data.get("company") or (
+                Company("") if Path(path) == IN_MEMORY else Company.around(Path(path).parent)
+            )
             domain = self._announced(answer_for(voxels[0], look, path, plan, company), company).domain
         for channel, scaling in enumerate(domain.scalings):
             if scaling.hounsfield and (channel or not look.hounsfield):
                 which = f" (channel {plan.channels[channel]})" * (len(voxels) > 1)
                 require_hounsfield(voxels[channel], look.declared, f"{path}{which}", domain.name)
-        image.meta["route"] = domain.route
         misfit = misfit_of(look, domain, plan, is_forced=name is not None)
-        return {**data, "domain": domain.name, "recognised": name is None, "misfit": misfit}
+        image.meta |= {"route": domain.route, "domain": domain.name, "misfit": misfit or ""}
+        return {**data, "domain": domain.name, "recognised": name is None}
 
     def _announced(self, answer: Answer, company: Company) -> Answer:
         if answer.reason and (choice := (company.name, answer.domain.name, answer.reason)) not in self.announced:

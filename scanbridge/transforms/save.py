@@ -13,8 +13,9 @@ from scanbridge.common.stored import WEIGHTS
 from scanbridge.data.layouts import case_name
 from scanbridge.data.mask_folder import MaskFolder
 from scanbridge.io.scan import Scan
-from scanbridge.metrics.volumes import mask_of, sizes_of
-from scanbridge.planning.plan import Plan
+from scanbridge.metrics.volumes import sizes_of
+from scanbridge.planning.signature import Signature
+from scanbridge.transforms.restore import mask_of
 
 
 class SaveMaskd(SaveImaged):
@@ -28,7 +29,7 @@ class SaveMaskd(SaveImaged):
     """
 
     def __init__(
-        self, plan: Plan, output_dir: PathLike, bundle_root: PathLike | None = None, format: str | None = None
+        self, plan: Signature, output_dir: PathLike, bundle_root: PathLike | None = None, format: str | None = None
     ) -> None:
         super().__init__(keys="pred")
         self.plan, self.bundle_root = plan, bundle_root
@@ -45,7 +46,7 @@ class SaveMaskd(SaveImaged):
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         pred = data["pred"]
-        source, channels = Path(pred.meta["filename_or_obj"]), mask_of(pred, self.plan)
+        source, channels = Path(pred.meta["filename_or_obj"]), mask_of(data)
         row = {"case": data.get("case") or case_name(source)}
         row |= {key: data[key] for key in ("domain", "confidence", "unfamiliar", "flags", "coverage")}
         row["scores"] = data["structure_scores"]

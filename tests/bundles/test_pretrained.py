@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import nibabel as nib
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import failure, read, run, save, voxels
 from monai.bundle import run as bundle_run
+from PIL import Image
 
 from scanbridge.installed import pretrained_bundles
 
@@ -88,3 +90,15 @@ def test_a_ct_with_full_air_and_bone_and_a_wider_view_scores_the_same(real_data,
     usual = mean_dice(name, windowed, tmp_path / "a")
     assert usual > 70
     assert mean_dice(name, ordinary, tmp_path / "b") == pytest.approx(usual, abs=2)
+
+
+@pytest.mark.parametrize(("change", "said"), [("cut", "at its own scale"), ("shrunk", "rescaled by 3.")])
+def test_a_cut_out_keeps_its_scale_and_a_smaller_camera_does_not(real_data, tmp_path, capsys, change, said):
+    for kind, ending, sampling in (("images", "jpg", Image.LANCZOS), ("labels", "png", Image.NEAREST)):
+        picture = Image.open(real_data / f"fundus/chase/{kind}Tr/chase_02L.{ending}")
+        picture = picture.crop((300, 300, 600, 588)) if change == "cut" else picture.resize((300, 288), sampling)
+        (tmp_path / kind).mkdir()
+        picture.save(tmp_path / kind / "eye.png")
+    shutil.copy(real_data / "fundus/chase/dataset.json", tmp_path)
+    assert mean_dice("fundus_vessels", tmp_path, tmp_path / "scores") > 78
+    assert said in capsys.readouterr().out

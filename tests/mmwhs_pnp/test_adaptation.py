@@ -39,7 +39,7 @@ def test_the_paper_preset_has_the_published_sizes_and_takes_a_step(heart, tmp_pa
     workflow = adaptation(heart, tmp_path, "paper", batch_size=2, critic_updates=1, steps=1)
     network, trainer = workflow["network"], workflow["train#trainer"]
     assert [millions(part) for part in (network.source, *trainer.critics.values())] == [39.3, 21.7, 1.1]
-    assert workflow["plan"].geometry.patch == (256, 256)
+    assert workflow["plan"].geometry.patch == (3, 256, 256)
     assert trainer.critics["feature"].body[0].units[0][0].in_channels == 32
     source, dam = state(network.source), state(network.dam(1))
     workflow.run()

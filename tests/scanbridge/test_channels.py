@@ -26,6 +26,7 @@ from scanbridge.io.scan import COLOURS, Scan
 from scanbridge.io.writing import write_like
 from scanbridge.planning.planner import Planner
 from scanbridge.portable.slabs import stacked
+from scanbridge.prediction import Probabilities
 from scanbridge.runs.workflow import Workflow
 from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
 from scanbridge.transforms import RandAppearanced
@@ -206,7 +207,11 @@ def test_a_pseudo_label_is_corrected_by_the_channel_that_shows_the_structure():
     truth[:, 10:26, 10:26] = True
     image = np.random.default_rng(0).normal(0, 0.1, (2, *truth.shape)) + np.stack([0 * truth, truth])
     guessed = np.roll(truth, 2, axis=2)
-    guess = Guess(image, guessed.astype(np.uint8), np.stack([0.95 - 0.9 * guessed, 0.05 + 0.9 * guessed]))
+    guess = Guess(
+        image,
+        guessed.astype(np.uint8),
+        Probabilities.of(torch.tensor(np.stack([0.95 - 0.9 * guessed, 0.05 + 0.9 * guessed]))),
+    )
     label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0)
     assert not (label[~truth] == 1).any()
     assert (label[truth] == 1).mean() > 0.9

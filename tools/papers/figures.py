@@ -49,8 +49,8 @@ def masks(bench: Bench, target: Domain, cells: Mapping[str, Cell]) -> Grid:
         for name, (path, table) in files.items():
             assert path is not None
             voxels = LabelMap.read(path, table, image).as_classes(plan.structures).voxels
-            drawn[name] = pictures.in_slices(Scan(voxels, image.affine), plan.geometry).volume
-        sliced, index = pictures.in_slices(image, plan.geometry), pictures.fullest_slice(drawn["Labels"])
+            drawn[name] = pictures.in_slices(Scan(voxels, image.affine), plan.geometry.plane).volume
+        sliced, index = pictures.in_slices(image, plan.geometry.plane), pictures.fullest_slice(drawn["Labels"])
         rows[case.name] = {
             n: pictures.overlay(sliced, plan.domain(target.name), index, m, True, colours=colours)
             for n, m in drawn.items()
@@ -67,7 +67,7 @@ def training_scans(bench: Bench, source: Domain, cells: Mapping[str, Cell]) -> G
         for case in translated.cases[:3]:
             original = next(each for each in source.cases if each.name == case.name)
             for title, path, domain in (("Scan", original.image, plan.domains[0]), (name, case.image, plan.domains[1])):
-                image = pictures.in_slices(read_image(path), plan.geometry)
+                image = pictures.in_slices(read_image(path), plan.geometry.plane)
                 picture = pictures.overlay(image, domain, image.shape[0] // 2, None, True)
                 rows.setdefault(case.name, {})[title] = np.asarray(picture)
     return rows
@@ -83,7 +83,7 @@ def directions(bench: Bench, domains: Sequence[Domain], tested: Sequence[str], c
         return read_image(cases[0].image)
 
     def shown(scan: Scan) -> Any:
-        sliced = pictures.in_slices(scan, plan.geometry)
+        sliced = pictures.in_slices(scan, plan.geometry.plane)
         return pictures.overlay(sliced, plan.domains[0], sliced.shape[0] // 2, None, scan.is_picture)
 
     rows = {}

@@ -24,7 +24,7 @@ from scanbridge.training.trainer import Losses
 def stock_supervised_trainer(workflow: Workflow, steps: int) -> SupervisedTrainer:
     """MONAI's usual pipeline, tuned as its tutorials advise: cached volumes and cached foreground indices."""
     plan, ours, keys = workflow["plan"], workflow["augmentation"], ("image", "label")
-    patch, slices = plan.geometry.patch, plan.geometry.adjacent_slices
+    slices, *patch = plan.geometry.patch
     canvas = (slices, *(round(CANVAS * side) for side in patch))
     appearance = workflow["train#sampler"].appearance
 

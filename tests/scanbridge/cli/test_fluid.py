@@ -29,7 +29,7 @@ def test_each_network_segments_on_the_scans_own_grid(retina, tmp_path, network):
     run("train", "--source", source, "--network", network, "--steps", 2, "--out", tmp_path / "run", "--set", "patch=64")
     plan = Plan.of_bundle(tmp_path / "run/bundle")
     assert (plan.network.name, plan.geometry.dimensions, plan.oct) == (network, 2, True)
-    assert not any(label.one_piece for label in plan.labels)
+    assert not any(label.usual.one_piece for label in plan.labels)
     run("segment", tmp_path / "run", scan, "--out", tmp_path / "masks")
     mask, image = (sitk.ReadImage(str(path)) for path in (tmp_path / "masks/TRAIN001.mhd", scan))
     assert (mask.GetSize(), mask.GetSpacing()) == (image.GetSize(), image.GetSpacing())

@@ -33,7 +33,7 @@ def test_augmentation_moves_image_and_label_together(tmp_path):
     label = np.zeros((3, 40, 24))
     label[:, 10:22, 5:15] = 1
     augment = RandSlabAffined((32, 16), intensity=0)
-    batch = sampler(tmp_path, label, label, augment, patch=[32, 16]).batch(np.random.RandomState(0), CPU)
+    batch = sampler(tmp_path, label, label, augment, patch=[3, 32, 16]).batch(np.random.RandomState(0), CPU)
     assert ((batch["image"][:, :, 1] > 0.5) != batch["label"]).float().mean() < 0.005
     assert len(set(batch["label"].sum(dim=(1, 2, 3)).tolist())) > 10
 

@@ -1,20 +1,22 @@
 import numpy as np
 import pytest
 import torch
-from helpers import make_plan
+from helpers import make_plan, with_usual
 
 from scanbridge.inference.inferer import SlabInferer
-from scanbridge.metrics.assessment import CEILING, Evidence, assess
+from scanbridge.metrics.agreement import overlaps_of
+from scanbridge.metrics.assessment import CEILING, assess
 from scanbridge.metrics.confidence import is_unfamiliar, structure_confidence
 from scanbridge.metrics.verdict import cases_to_correct, verdict_of
+from scanbridge.prediction import Prediction, Probabilities
 
 ORGAN = make_plan().labels[0]  # usually 1 ml
-FLUID = ORGAN.model_copy(update={"always_present": False, "one_piece": False})
+FLUID = with_usual(ORGAN, always_present=False, one_piece=False)
 
 
 def probabilities(*structures):
     values = torch.tensor(structures).view(len(structures), 1, 1, -1)
-    return torch.cat([1 - values.sum(dim=0, keepdim=True), values])
+    return Probabilities.of(torch.cat([1 - values.sum(dim=0, keepdim=True), values]))
 
 
 def unfamiliar(values, label, voxel, usual=None):
@@ -49,7 +51,7 @@ def test_a_network_without_doubt_still_allows_some():
 CUBES = make_plan().model_copy(
     update={
         "labels": [
-            ORGAN.model_copy(update={"name": name, "offset": (side, 0, side), "spread": (3, 3, 3)})
+            with_usual(ORGAN, name, offset=(side, 0, side), spread=(3, 3, 3))
             for name, side in (("low", -10), ("high", 10))
         ]
     }
@@ -62,8 +64,10 @@ def cubes(low=np.s_[10:20, 20:30, 10:20], high=np.s_[30:40, 20:30, 30:40]):
     return mask
 
 
-def assessed(mask, agreement=(1.0, 1.0), plan=CUBES):
-    return assess(torch.nn.functional.one_hot(mask, 3).movedim(-1, 0).float(), Evidence(agreement), plan)
+def assessed(mask, opinion=None, plan=CUBES):
+    grid = SlabInferer(plan).grid_of(mask.shape)
+    second = Prediction((mask if opinion is None else opinion).byte().numpy(), grid)
+    return assess(Prediction(mask.byte().numpy(), grid, opinions=(second,)), plan.labels)
 
 
 def test_a_plausible_mask_has_no_flag():
@@ -72,7 +76,7 @@ def test_a_plausible_mask_has_no_flag():
 
 
 def test_a_scan_that_covers_half_of_one_structure_loses_nothing():
-    result = assessed(cubes()[:15], agreement=(1.0, 0.0))
+    result = assessed(cubes()[:15])
     assert result.coverage == {"low": "cut", "high": "outside"}
     assert (result.flags, result.structure_scores["high"], result.confidence) == ([], None, pytest.approx(CEILING))
 
@@ -92,13 +96,13 @@ def test_an_implausible_mask_says_why(mask, flag):
 
 
 def test_views_that_disagree_lower_that_structure_alone():
-    scores = assessed(cubes(), agreement=(0.6, 1.0)).structure_scores
+    scores = assessed(cubes(), opinion=cubes(low=np.s_[14:24, 20:30, 10:20])).structure_scores
     assert scores["low"] <= 0.6 < scores["high"]
 
 
 def test_missing_fluid_is_no_fault():
     plan = CUBES.model_copy(update={"labels": [CUBES.labels[0], FLUID]})
-    result = assessed(cubes(high=np.s_[:0]), (1.0, 0.0), plan)
+    result = assessed(cubes(high=np.s_[:0]), plan=plan)
     assert (result.flags, result.confidence) == ([], pytest.approx(CEILING))
 
 
@@ -108,7 +112,7 @@ def test_the_second_view_agrees_with_a_network_that_looks_and_not_with_one_that_
     image[..., 8:24, 50:66] = 1
 
     def agreement(network):
-        return SlabInferer(make_plan(any_angle=any_angle))(image, network).meta["evidence"][0].agreement[0]
+        return overlaps_of(SlabInferer(make_plan(any_angle=any_angle))(image, network)[0], [ORGAN]).agreement[0]
 
     def looks(slabs, route):
         return 20 * torch.cat([1 - slabs[:, :1], slabs[:, :1]], dim=1)

@@ -20,22 +20,22 @@ def threshold_network(channel):
 def test_any_size_is_segmented_whole_with_its_neighbours(shape):
     volume = torch.from_numpy(np.random.default_rng(0).integers(0, 2, shape)).float()
     inferer = SlabInferer(make_plan())
-    assert torch.equal(inferer(volume[None, None], threshold_network(1))[0].argmax(0), volume.long())
+    np.testing.assert_array_equal(inferer(volume[None, None], threshold_network(1))[0].mask, volume)
     following = torch.cat([volume[1:], volume[-1:]])
-    assert torch.equal(inferer(volume[None, None], threshold_network(2))[0].argmax(0), following.long())
+    np.testing.assert_array_equal(inferer(volume[None, None], threshold_network(2))[0].mask, following)
 
 
 def test_a_wide_scan_is_located_then_cropped():
     volume = torch.zeros(60, 80, 80)
     volume[10:20, 50:60, 20:30] = 1
     volume[40:42, 10:12, 70:72] = 1  # a false speck, far away
-    mask = SlabInferer(make_plan(field=[24, 24, 24]))(volume[None, None], threshold_network(1))[0].argmax(0)
+    mask = SlabInferer(make_plan(field=[24, 24, 24]))(volume[None, None], threshold_network(1))[0].mask
     assert mask[10:20, 50:60, 20:30].all()
     assert mask.sum() == 1000
 
 
 def test_structures_that_agree_outvote_a_large_false_blob():
-    organ = make_plan().labels[0]
+    organ = make_plan().labels[0].anatomy
     labels = [organ.model_copy(update={"offset": (0, 0, offset)}) for offset in (-8, 8)]
     probabilities = np.zeros((3, 20, 100, 60))
     probabilities[1, 5:15, 65:75, 17:27] = probabilities[2, 5:15, 65:75, 33:43] = 1

@@ -12,7 +12,7 @@ from scanbridge.common.errors import UserError
 from scanbridge.inference.memory import as_source
 from scanbridge.io.reading import read_image, read_label, read_mask, read_scan
 from scanbridge.io.writing import write_like
-from scanbridge.planning.plan import Geometry
+from scanbridge.planning.contract import Geometry
 from scanbridge.transforms.load import LoadScand
 from scanbridge.transforms.resample import planned_size
 

@@ -1,21 +1,25 @@
 """What the mask shows decides `coverage`. The usual places only explain a structure of which there is nothing."""
 
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import make_plan
+from helpers import make_plan, with_usual
 
 import scanbridge
-from scanbridge.metrics.assessment import Evidence, assess
+from scanbridge.inference.inferer import SlabInferer
+from scanbridge.metrics.assessment import assess
+from scanbridge.prediction import Prediction
 
 
 def assessed(mask, offsets, spread=(3, 3, 3), volume=1, **geometry):
     plan = make_plan(**geometry)
     usual = {"spread": spread, "volume": volume}
-    labels = [plan.labels[0].model_copy(update=usual | {"name": n, "offset": at}) for n, at in offsets.items()]
-    probabilities = torch.nn.functional.one_hot(mask, len(labels) + 1).movedim(-1, 0).float()
-    return assess(probabilities, Evidence((1.0,) * len(labels)), plan.model_copy(update={"labels": labels}))
+    labels = [with_usual(plan.labels[0], name, offset=offset, **usual) for name, offset in offsets.items()]
+    alone = Prediction(mask.byte().numpy(), SlabInferer(plan).grid_of(mask.shape))
+    return assess(replace(alone, opinions=(alone,)), labels)
 
 
 ADULT = {"low": (-15, 0, 0), "high": (15, 0, 0)}  # two cubes of 10 mm, 30 mm apart

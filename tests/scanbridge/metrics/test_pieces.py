@@ -6,6 +6,7 @@ from helpers import make_plan
 from monai.data import MetaTensor
 
 import scanbridge
+from scanbridge.inference.inferer import SlabInferer
 from scanbridge.transforms.components import KeepLargestPieced
 
 
@@ -32,7 +33,8 @@ def test_even_a_speck_is_flagged_where_blank_slices_divide_the_scan(blank, is_fl
     mask, image = torch.zeros(1, 50, 3, 3, dtype=torch.uint8), torch.arange(450.0).view(1, 50, 3, 3)
     mask[0, :40] = mask[0, 41] = 1
     image[0, blank] = -1
-    result = KeepLargestPieced(make_plan())({"pred": MetaTensor(mask), "image": MetaTensor(image)})
+    (prediction,) = SlabInferer(make_plan())(image[None], lambda slabs, route: slabs[:, :2])
+    result = KeepLargestPieced(make_plan())({"pred": MetaTensor(mask), "prediction": prediction})
     assert result["flags"] == ["organ was found in several pieces, and 2% of it was deleted"] * is_flagged
 
 

@@ -52,3 +52,19 @@ def test_pictures_are_2d_and_are_mirrored_unless_their_structures_have_sides(tmp
         Image.fromarray(pixels).save(tmp_path / kind / "chest.png")
     plan = Planner(Study(tmp_path), "scanbridge_segmenter", "unet", "cpu", 32).make()
     assert (plan.oct, plan.geometry.dimensions, plan.geometry.plane, plan.geometry.mirror) == (False, 2, None, mirror)
+
+
+def test_format_3_gets_a_patch_of_three_axes_and_an_anatomy_and_its_added_domains_answer():
+    domains = [DOMAIN, DOMAIN | {"name": "b", "added": True}, DOMAIN | {"name": "c", "added": True}]
+    plan = old_plan(3, geometry={"adjacent_slices": 5}, domains=domains)
+    assert (plan.geometry.patch, plan.labels[0].anatomy.volume) == ((5, 16, 16), 1)
+    assert [domain.name for domain in plan.answering()] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("geometry", "patch"), [({"patch": [32, 48]}, (3, 32, 48)), ({"adjacent_slices": 1}, (1, 16, 16))]
+)
+def test_a_plan_file_may_give_a_part_of_the_patch_and_of_the_anatomy(tmp_path, geometry, patch):
+    (tmp_path / "part.json").write_text(json.dumps({"geometry": geometry, "labels": [{"name": "organ", "volume": 5}]}))
+    plan = make_plan().overridden_by(tmp_path / "part.json")
+    assert (plan.geometry.patch, plan.labels[0].anatomy.volume, plan.labels[0].anatomy.one_piece) == (patch, 5, True)

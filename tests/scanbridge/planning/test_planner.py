@@ -83,7 +83,7 @@ def test_real_scans_are_planned_and_recognised(real_data):
     folders = real_data / "abdomen/mr", real_data / "abdomen/ct"
     plan = plan_of(*folders)
     assert (plan.geometry.plane, plan.geometry.field) == ("axial", None)
-    assert all(label.one_piece for label in plan.labels)
+    assert all(label.usual.one_piece for label in plan.labels)
     assert not any(domain.ambiguous for domain in plan.domains)
     for domain in find_domains(folders):
         for case in domain.cases:

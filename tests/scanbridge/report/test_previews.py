@@ -1,7 +1,6 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from helpers import make_plan
 
 from scanbridge.io.scan import Scan
 from scanbridge.report.pictures import fullest_slice
@@ -20,7 +19,7 @@ def views(codes="RAS"):
         nib.orientations.ornt_transform(nib.io_orientation(np.eye(4)), turn)
     )
     scan = Scan.of_volume(np.asarray(stored.dataobj), stored.affine)
-    return views_of(scan, {"mask": scan}, make_plan(plane="axial"), [(0, 2)], False)
+    return views_of(scan, {"mask": scan}, "axial", False, [(0, 2)], False)
 
 
 def test_the_slices_span_the_scan_and_go_through_a_small_structure():

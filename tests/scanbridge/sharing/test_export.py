@@ -136,7 +136,7 @@ def test_onnx_matches_pytorch_for_each_domain(adapted, tmp_path, name):
     run("export", bundle, "--out", tmp_path, "--format", "onnx")
     plan, network, outputs = Plan.of_bundle(bundle), load_model(bundle), []
     torch.manual_seed(1)
-    inputs = {"image": torch.rand(1, plan.geometry.adjacent_slices, 112, 160)}
+    inputs = {"image": torch.rand(1, plan.in_channels, 112, 160)}
     inputs |= {"noise": torch.randn(1, 4, 112, 160)} if plan.is_translator else {}
     for domain in plan.domains:
         session = onnxruntime.InferenceSession(tmp_path / "onnx" / f"{domain.name}.onnx")

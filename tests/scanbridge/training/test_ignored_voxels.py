@@ -87,7 +87,7 @@ def test_a_whole_label_is_resampled_as_by_pytorch(size):
 )
 def test_the_planner_measures_the_organ_and_not_what_was_drawn_of_it(tmp_path, label, share, tolerance):
     (organ,) = survey_scan(case_of(tmp_path, label.astype(np.uint8)), LABELLING).structures.values()
-    assert organ.one_piece
+    assert organ.usual.one_piece
     assert organ.volume == pytest.approx(share * BALL.sum() / 1000, rel=tolerance)
 
 

@@ -7,6 +7,7 @@ from helpers import TINY, blob_folder, make_plan, run, same_weights
 from ignite.engine import Events
 
 from scanbridge.common.masks import IGNORED
+from scanbridge.prediction import Probabilities
 from scanbridge.runs.workflow import Workflow
 from scanbridge.training import fitted_looks, teacher
 from scanbridge.training.losses import DiceWeightedCELoss
@@ -15,7 +16,9 @@ from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_l
 
 def guess_of(image, guessed):
     probability = np.where(guessed, 0.95, 0.05)
-    return Guess(image[None], guessed.astype(np.uint8), np.stack([1 - probability, probability]))
+    return Guess(
+        image[None], guessed.astype(np.uint8), Probabilities.of(torch.tensor(np.stack([1 - probability, probability])))
+    )
 
 
 def test_brightness_corrects_a_shifted_guess_that_spills_into_air():
@@ -136,7 +139,7 @@ def test_it_starts_from_the_route_that_knows_the_target_best(boxes, tmp_path, sp
 
 def test_a_round_labels_a_bounded_share_of_many_cases(boxes, tmp_path):
     labeller = self_trainer(boxes, tmp_path).teacher
-    rounds = [labeller.label(1, number, patches=1) for number in range(8)]
+    rounds = [labeller.label(labeller.along(1), number, patches=1) for number in range(8)]
     assert {len(volumes) for volumes, _ in rounds} == {2}
     assert {index for volumes, _ in rounds for index in volumes} == {0, 1, 2, 3}
     assert len({score for _, score in rounds}) == 1

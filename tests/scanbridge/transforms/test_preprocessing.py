@@ -2,10 +2,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import make_plan, save
+from helpers import make_plan, save, with_usual
 from monai.data import MetaTensor
 
-from scanbridge.metrics.likeliest import likeliest
+from scanbridge.io.reading import read_image
+from scanbridge.prediction import Grid, Prediction, Probabilities
+from scanbridge.prediction.grid import likeliest_classes
+from scanbridge.prediction.likeliest import likeliest
 from scanbridge.transforms import (
     KeepLargestPieced,
     LoadScand,
@@ -14,7 +17,6 @@ from scanbridge.transforms import (
     ResampleToPland,
     RestoreGridd,
 )
-from scanbridge.transforms.restore import likeliest_classes
 
 
 def normalised(values, window):
@@ -51,7 +53,9 @@ def test_a_ball_keeps_its_place_through_resampling_and_back(tmp_path, seed):
     centroid = (np.indices(weights.shape) * weights).sum(axis=(1, 2, 3)) / weights.sum()
     np.testing.assert_allclose(nib.affines.apply_affine(image.affine.numpy(), centroid), points[ball].mean(0), atol=0.1)
 
-    restored = RestoreGridd(plan)(item | {"pred": torch.cat([1 - image, image])})["pred"]
+    probabilities = Probabilities.of(torch.cat([1 - image, image]).as_tensor())
+    grid = Grid(read_image(tmp_path / "a.nii"), plan.geometry.plane, plan.geometry.spacing)
+    restored = RestoreGridd()(item | {"pred": Prediction.of_probabilities(probabilities, grid)})["pred"]
     np.testing.assert_allclose(restored.affine, affine, atol=1e-4)
     assert (restored.numpy()[0] != ball).sum() < 0.1 * ball.sum()
 
@@ -66,7 +70,9 @@ def test_restoring_slice_by_slice_gives_the_plain_result(seed):
     best, second = plain.topk(2, dim=0).values
     decided = best - second > 1e-5
     assert decided.float().mean() > 0.99
-    assert torch.equal(likeliest_classes(probabilities, size)[decided], plain.argmax(dim=0)[decided].byte())
+    assert torch.equal(
+        likeliest_classes(Probabilities.of(probabilities), size)[decided], plain.argmax(dim=0)[decided].byte()
+    )
 
 
 def test_shrinking_averages_rather_than_aliases():
@@ -78,7 +84,7 @@ def test_shrinking_averages_rather_than_aliases():
 def test_only_one_piece_structures_lose_their_small_components():
     mask = MetaTensor(torch.tensor([1, 1, 0, 1], dtype=torch.uint8).view(1, 1, 1, 4))
     plan = make_plan()
-    scattered = plan.model_copy(update={"labels": [plan.labels[0].model_copy(update={"one_piece": False})]})
+    scattered = plan.model_copy(update={"labels": [with_usual(plan.labels[0], one_piece=False)]})
     assert KeepLargestPieced(plan)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 0]
     assert KeepLargestPieced(scattered)({"pred": mask})["pred"].flatten().tolist() == [1, 1, 0, 1]
 
