@@ -6,7 +6,9 @@ headers of our own, which hold only the tags that are listed here, and only thei
 
 from __future__ import annotations
 
+import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,14 +17,14 @@ import pydicom
 from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.multival import MultiValue
 from pydicom.uid import generate_uid
-from pydicom.valuerep import DA, TM, format_number_as_ds, validate_value
+from pydicom.valuerep import DA, format_number_as_ds, validate_value
 
 from scanbridge.common.errors import UserError, warn_once
-from scanbridge.io.dicom.headers import DAMAGE, Header, modality_of, numbers_of_frames, positions
+from scanbridge.io.dicom.headers import DAMAGE, Header, numbers_of_frames, positions
 from scanbridge.io.dicom.series import find_series
 from scanbridge.io.dicom.source_slices import on_source_slices
 from scanbridge.io.formats import is_dicom
-from scanbridge.io.scan import LPS_TO_RAS, Scan
+from scanbridge.io.scan import LPS_TO_RAS, Scan, modality_code
 
 REFERRED_TO = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 # An archive finds the series by these, so they are copied even where they are invalid.
@@ -36,11 +38,15 @@ OPTIONAL = (
     *("IssuerOfPatientID", "PatientAge", "PatientSize", "PatientWeight", "StudyDescription", "PatientIdentityRemoved"),
     *("DeidentificationMethod", "LossyImageCompression"),
 )
-CHOICES = {
-    "PatientSex": ("M", "F", "O"),
-    "PatientIdentityRemoved": ("YES", "NO"),
-    "LossyImageCompression": ("00", "01"),
+# What a value must match beyond pydicom's checks, by its keyword or else its kind. Any other is TEXT.
+PATTERNS = {
+    "PatientSex": "[MFO]",
+    "PatientIdentityRemoved": "YES|NO",
+    "LossyImageCompression": "0[01]",
+    "DA": r"[12]\d{7}",  # not a range, nor an anonymiser's year 1
+    "TM": r"\d\d([0-5]\d){0,2}(\.\d+)?",
 }
+TEXT = r"[^\x00-\x1f\x7f-\x9f]*"  # without control characters
 
 
 class Source(NamedTuple):
@@ -126,13 +132,13 @@ def _is_valid(header: Header, keyword: str) -> bool:
         values = _values(header, keyword)
         for value in values:
             validate_value(kind, value.encode(), pydicom.config.RAISE)  # validators count the bytes of UTF-8
-            if kind in ("DA", "TM"):  # that check lets the 31st of February and a query's ranges pass
-                {"DA": DA, "TM": TM}[kind](value)
+            if kind == "DA":
+                DA(value)  # which refuses the 31st of February
             if kind == "PN" and any(group.count("^") > 4 for group in value.split("=")):
                 return False
     except DAMAGE:
         return False
-    is_allowed = all(min(value, default=" ") >= " " and value in CHOICES.get(keyword, [value]) for value in values)
+    is_allowed = all(re.fullmatch(PATTERNS.get(keyword) or PATTERNS.get(kind, TEXT), value) for value in values)
     return is_allowed and (len(values) < 2 or dictionary_VM(keyword) != "1")
 
 
@@ -144,11 +150,11 @@ def clean_headers(source: Source, step: float) -> list[Header]:
         return [format_number_as_ds(float(number)) for number in np.ravel(numbers).round(10)]
 
     first, sizes = source.headers[0], np.linalg.norm(source.sides, axis=1)
-    thickness = numbers_of_frames(first, "SliceThickness", 1)
-    measures = {
-        "PixelSpacing": decimals(sizes[::-1]),
-        "SliceThickness": decimals(step if thickness is None else abs(thickness[0, 0]) or step),
-    }
+    thickness = step
+    with suppress(ValueError):  # such as "3,0"
+        if (declared := numbers_of_frames(first, "SliceThickness", 1)) is not None:
+            thickness = abs(declared[0, 0]) or step
+    measures = {"PixelSpacing": decimals(sizes[::-1]), "SliceThickness": decimals(thickness)}
     orientation = {"ImageOrientationPatient": decimals(source.sides / sizes[:, None])}
     places = [{"ImagePositionPatient": decimals(origin)} for origin in source.origins]
     if "PerFrameFunctionalGroupsSequence" in first:
@@ -158,7 +164,8 @@ def clean_headers(source: Source, step: float) -> list[Header]:
         geometries: list[dict[str, Any]] = [groups | {"NumberOfFrames": len(frames)}]
     else:
         geometries = [measures | orientation | place for place in places]
-    common = source.tags | {"Rows": first.Rows, "Columns": first.Columns, "Modality": modality_of(first) or "OT"}
+    modality = modality_code(str(first.get("Modality"))) or "OT"  # "other"
+    common = source.tags | {"Rows": first.Rows, "Columns": first.Columns, "Modality": modality}
     return [
         item(**common | geometry | {keyword: header.get(keyword) for keyword in REFERRED_TO})
         for header, geometry in zip(source.headers, geometries, strict=True)

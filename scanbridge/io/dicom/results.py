@@ -48,7 +48,8 @@ def _new_series() -> dict[str, Any]:
 
 
 def _label(name: str) -> str:
-    return name.replace("\\", "/").encode()[:LONGEST_NAME].decode(errors="ignore")
+    """DICOM allows neither a backslash nor a tab or line break in it."""
+    return " ".join(name.split()).replace("\\", "/").encode()[:LONGEST_NAME].decode(errors="ignore")
 
 
 def _colour(number: int) -> list[int]:

@@ -161,6 +161,7 @@ VALID |= {"PatientName": "Müller^Jö", "StudyDescription": "Herz, früh", "Deid
 ODD_SERIES = {
     "valid": VALID | {"SpecificCharacterSet": "ISO_IR 100", "SliceThickness": 3},
     "invalid": INVALID,
+    "anonymised": {"PatientBirthDate": "00010101", "StudyTime": "235960", "PatientAge": "0Y", "StudyID": "a\x7f"},
     "incomplete": {"PatientIdentityRemoved": "YES", "ClinicalTrialSponsorName": "a", "PatientSpeciesDescription": "b"},
     "scanner": {"Manufacturer": "a", "StationName": "x" * 17, "PositionReferenceIndicator": "x" * 65},
     "lossy": {"LossyImageCompression": "01", "LossyImageCompressionRatio": "1.23456789012345678"},
@@ -202,6 +203,13 @@ def test_an_invalid_identity_is_kept_with_a_warning(tmp_path, write, caplog):
 def test_a_seg_always_has_a_slice_thickness(tmp_path, slices, declared, thickness):
     file = pydicom.dcmread(written(write_seg, series(tmp_path, slices, SliceThickness=declared), HEART[..., :slices]))
     assert file.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SliceThickness == thickness
+
+
+def test_a_thickness_with_a_comma_gives_way_to_the_step(tmp_path):
+    for file in series(tmp_path, SliceThickness="5.125").iterdir():
+        file.write_bytes(file.read_bytes().replace(b"5.125 ", b"5,125 "))
+    file = pydicom.dcmread(written(write_seg, tmp_path / "ct"))
+    assert file.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SliceThickness == 3
 
 
 def code(value, meaning, **more):
