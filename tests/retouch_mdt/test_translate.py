@@ -169,3 +169,19 @@ def test_evaluate_sets_each_direction_beside_its_baselines(translator, retina, v
     assert row["lpips"] > 0
     assert row["dpd"] == pytest.approx(row["fid"] + 100 * row["lpips"])
     assert (tmp_path / "report.html").read_text().count("<figcaption>Real target") == 6
+
+
+def test_a_translation_keeps_ignored_voxels_and_merges_a_one_hot_label(translator, retina, tmp_path):
+    scan, data = read_scan(vendor(retina, "Cirrus") / "TRAIN001/oct.mhd"), tmp_path / "cirrus"
+    rows = np.indices(scan.shape)[1]
+    plain = np.select([rows < 10, rows < 20], [3, 5]).astype(np.uint8)
+    stored = {"void": np.where(rows > 50, 9, plain), "layers": np.stack([plain == 3, plain == 5], axis=-1)}
+    for case, label in stored.items():
+        save(data / f"images/{case}.nii.gz", scan.volume, affine=scan.affine)
+        save(data / f"labels/{case}.nii.gz", label.astype(np.uint8), affine=scan.affine)
+    (data / "dataset.json").write_text('{"labels": {"a": 3, "b": 5, "ignore": 9}}')
+    run("translate", translator, data, "--out", tmp_path / "out")
+    folder = tmp_path / "out/cirrus_to_topcon"
+    assert read(folder / "dataset.json")["labels"] == {"0": "background", "3": "a", "5": "b", "9": "ignore"}
+    np.testing.assert_array_equal(read_scan(folder / "labels/void.nii.gz").volume, stored["void"])
+    np.testing.assert_array_equal(read_scan(folder / "labels/layers.nii.gz").volume, plain)
