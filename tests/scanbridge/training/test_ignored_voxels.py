@@ -47,8 +47,8 @@ def test_slabs_are_centred_on_drawn_slices_and_keep_their_ignored_voxels(tmp_pat
 
 
 def test_the_validation_curve_does_not_judge_ignored_voxels(tmp_path):
-    mask = torch.from_numpy(np.where(SPARSE == 9, 1, BALL)).long()
-    inferer = SimpleNamespace(segment=lambda *_: F.one_hot(mask).movedim(-1, 0).float())
+    prediction = SimpleNamespace(mask=np.where(SPARSE == 9, 1, BALL))
+    inferer = SimpleNamespace(segment=lambda *_: prediction)
     validator = DiceValidator(CPU, cache_of(tmp_path, SPARSE), torch.nn.Identity(), inferer)
     validator.run()
     assert validator.state.metrics["validation_dice"] == 1
@@ -87,7 +87,7 @@ def test_a_whole_label_is_resampled_as_by_pytorch(size):
 )
 def test_the_planner_measures_the_organ_and_not_what_was_drawn_of_it(tmp_path, label, share, tolerance):
     (organ,) = survey_scan(case_of(tmp_path, label.astype(np.uint8)), LABELLING).structures.values()
-    assert organ.usual.one_piece
+    assert organ.one_piece
     assert organ.volume == pytest.approx(share * BALL.sum() / 1000, rel=tolerance)
 
 
