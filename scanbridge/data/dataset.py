@@ -55,6 +55,7 @@ class Case:
         channels: their names, where its folder's `dataset.json` lists several.
         original: for a translation, the content hash of the image that it was made from.
         patient: the same text for all the cases of one patient in a domain.
+        kin: the same text for cases that may be of one patient, although their `patient` differs.
         split: what a list or a folder such as `val` says that it is for. Such a case is never drawn for testing.
     """
 
@@ -66,6 +67,7 @@ class Case:
     patient: str | None = None
     channels: tuple[str, ...] = ()
     split: Split | None = None
+    kin: str | None = None
 
     @property
     def image(self) -> Path:
@@ -82,11 +84,16 @@ class Case:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Labels that can be read in two ways, with the `cases` that go without them, and the `masks` to choose from."""
+    """Labels that can be read in two ways, with the `cases` that go without them, and the `masks` to choose from.
+
+    Attributes:
+        names: for the masks of one case, what tells each from the folder's other masks. `--rename` may settle those.
+    """
 
     text: str
     cases: tuple[Case, ...] = ()
     masks: tuple[Path, ...] = ()
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,7 @@ class Domain:
         doubts: they stop whatever needs its labels, and nothing else.
         left_out: files that may be scans or masks and are not used, each with the reason.
         lists_patients: whether a list says who the patients are.
+        patient_doubt: two ways to group the cases, if their names allow no split that is sound under both.
     """
 
     name: str
@@ -118,6 +126,10 @@ class Domain:
     doubts: tuple[Doubt, ...] = ()
     left_out: tuple[tuple[Path, str], ...] = ()
     lists_patients: bool = False
+    patient_doubt: str | None = None
 
     def part(self, part: Part) -> list[Case]:
         return [case for case in self.cases if case.part == part]
+
+    def with_doubts(self, *doubts: Doubt) -> Domain:
+        return replace(self, doubts=(*self.doubts, *doubts))

@@ -5,23 +5,24 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import PathLike
-from scanbridge.data.dataset import Case, Domain, Part, Structure
+from scanbridge.data.dataset import Case, Domain, Part, Split, Structure
 from scanbridge.data.discovery.case_lists import is_list, listed_domains
 from scanbridge.data.discovery.case_names import cases_of, common_folder, names_of_files
 from scanbridge.data.discovery.channel_files import LOOSE_FILES, with_channels
 from scanbridge.data.discovery.contents import holds_mask
 from scanbridge.data.discovery.found_labels import with_found_labels
 from scanbridge.data.discovery.inventory import Inventory, sort_files, take_inventory
+from scanbridge.data.discovery.label_tables import with_table
 from scanbridge.data.discovery.left_out import name_left_out, some_paths, warn_of_left_out
-from scanbridge.data.discovery.path_words import SEQUENCE, says_mask
-from scanbridge.data.labels.table import TABLE, read_kind, read_label_table, read_origins
+from scanbridge.data.discovery.path_words import PART_ENDINGS, SEQUENCE, says_mask
+from scanbridge.data.labels.table import TABLE, read_channel_names, read_kind, read_label_table, read_origins
 from scanbridge.data.patients import with_patients
 from scanbridge.io.dicom.labels import is_dicom_label
 from scanbridge.io.dicom.series import is_one_series, loose_series, one_file_a_series
@@ -182,16 +183,29 @@ def _domains_in(path: Path, most_files: int) -> list[Domain]:
         return domains
     if not path.is_dir():
         raise UserError(f"{path}: {'not a folder or a list' if path.exists() else 'no such folder'}. Check the path.")
-    for layout in (_decathlon, _images_and_labels):
-        if (domain := layout(path)).cases:
-            domain = _with_whole_cases(domain, most_files)
-            if any(case.label for case in domain.cases):
-                return [domain]
-            return [_with_labels(domain, take_inventory(path, [file for case in domain.cases for file in case.images]))]
-    for data_set in (_mmwhs, _retouch):
-        if domains := [_with_whole_cases(domain, most_files) for domain in data_set(path) if domain.cases]:
-            return domains
-    return _by_general_rule(path, most_files)
+    for layout, endings in (("Decathlon", PART_ENDINGS), ("images and labels", {"": "train"})):
+        if found := _in_image_folders(path, layout, endings, most_files):
+            return [found]
+    return _mmwhs(path) or _retouch(path) or _by_general_rule(path, most_files)
+
+
+def _in_image_folders(folder: Path, layout: str, endings: Mapping[str, str], most_files: int) -> Domain | None:
+    """Scans in `images`, or in `imagesTr` and its like. Their folders say what they are, so few files are opened."""
+    splits: dict[str, Split | None] = {"validation": "validation"}
+    cases = [
+        Case(case_name(image), (image,), part="test" if split == "test" else "train", split=splits.get(split))
+        for ending, split in endings.items()
+        for image in _images_in(folder / f"images{ending}")
+    ]
+    if not cases:
+        return None
+    domain = _with_whole_cases(_folder_domain(folder, layout, cases), most_files)
+    labels = [label for ending in endings for label in _labels_in(folder / f"labels{ending}")]
+    # Once a label there has its scan's very name, the masks in other folders are no rivals.
+    names = {name for case in domain.cases for name in (case.name, case_name(case.image))}
+    if not names.isdisjoint(map(case_name, labels)):
+        return with_found_labels(domain, labels)
+    return _with_labels(domain, take_inventory(folder, [file for case in domain.cases for file in case.images]))
 
 
 def _by_general_rule(folder: Path, most_files: int) -> list[Domain]:
@@ -199,7 +213,8 @@ def _by_general_rule(folder: Path, most_files: int) -> list[Domain]:
     if is_one_series(folder):
         found = take_inventory(folder, [folder])
         name_left_out(folder, [folder], but=found.masks)
-        return [with_found_labels(_folder_domain(folder, "scans", *_pair([folder], [], "train")), found)]
+        domain = _folder_domain(folder, "scans", [Case(case_name(folder), (folder,))])
+        return [with_found_labels(domain, found.masks, found.dicom_labels)]
     found = take_inventory(folder)
     if not found.scans:
         warn_of_left_out(folder, found.left_out.items())
@@ -211,15 +226,13 @@ def _by_general_rule(folder: Path, most_files: int) -> list[Domain]:
         raise UserError(f"{folder}: holds no scans. Expected DICOM series, or files ending {', '.join(SUFFIXES)}.")
     if inner := _data_set_inside(folder, found.scans):
         return _domains_in(inner, most_files)
-    cases = cases_of(found.scans, folder)
-    if all(case.name.endswith("_0000") and stem_of(case.image).endswith("_0000") for case in cases):
-        cases = [replace(case, name=case.name.removesuffix("_0000")) for case in cases]  # nnU-Net's channel number
+    cases = cases_of(found.scans, folder, may_join=len(read_channel_names(folder)) != 1)
     warn_of_left_out(folder, found.left_out.items())
-    return [_with_labels(_with_whole_cases(_folder_domain(folder, "scans", cases, []), most_files), found)]
+    return [_with_labels(_with_whole_cases(_folder_domain(folder, "scans", cases), most_files), found)]
 
 
 def _with_labels(domain: Domain, found: Inventory) -> Domain:
-    domain = replace(with_found_labels(domain, found), left_out=tuple(found.left_out.items()))
+    domain = replace(with_found_labels(domain, found.masks, found.dicom_labels), left_out=tuple(found.left_out.items()))
     is_labelled = domain.layout == "scans" and any(case.label for case in domain.cases)
     return replace(domain, layout="scans and masks") if is_labelled else domain
 
@@ -245,43 +258,12 @@ def require_distinct(cases: Iterable[Case]) -> None:
             raise UserError(f"{first.image} and {case.image} are both the case {case.name!r}. Rename or remove one.")
 
 
-def _pair(images: Sequence[Path], labels: Sequence[Path], part: Part) -> tuple[list[Case], list[Path]]:
-    """Pair by case name. Returns the cases, and the labels left over."""
-    counts = Counter(map(case_name, labels))
-    rivals = [label for label in labels if counts[case_name(label)] > 1]
-    unpaired = {case_name(label): label for label in labels if counts[case_name(label)] == 1}
-    names = [case_name(image) for image in images]
-    if all(name.endswith("_0000") for name in names):  # nnU-Net's channel number
-        labelled_as_is = any(name in unpaired for name in names)
-        names = [name.removesuffix("_0000") for name in names]
-        if labelled_as_is:
-            unpaired = {name.removesuffix("_0000"): label for name, label in unpaired.items()}
-    cases = [Case(name, (image,), unpaired.pop(name, None), part) for name, image in zip(names, images, strict=True)]
-    return cases, [*unpaired.values(), *rivals]
-
-
-def _decathlon(folder: Path) -> Domain:
-    train, stray_train = _pair(_images_in(folder / "imagesTr"), _labels_in(folder / "labelsTr"), "train")
-    test, stray_test = _pair(_images_in(folder / "imagesTs"), _labels_in(folder / "labelsTs"), "test")
-    for ending in ("Va", "Val"):
-        cases, stray = _pair(_images_in(folder / f"images{ending}"), _labels_in(folder / f"labels{ending}"), "train")
-        train += [case.in_split("validation") for case in cases]
-        stray_train += stray
-    return _folder_domain(folder, "Decathlon", train + test, stray_train + stray_test)
-
-
-def _images_and_labels(folder: Path) -> Domain:
-    cases, stray = _pair(_images_in(folder / "images"), _labels_in(folder / "labels"), "train")
-    domain = _folder_domain(folder, "images and labels", cases, stray)
-    # Corrected masks come with the table that `segment` wrote beside them.
-    return replace(domain, structures=domain.structures or read_label_table(folder / "labels"))
-
-
-def _folder_domain(folder: Path, layout: str, cases: list[Case], stray: list[Path]) -> Domain:
-    name = folder.resolve().name if folder.name in ("", "..") else folder.name
-    kind, origins = read_kind(folder), read_origins(folder)
+def _folder_domain(folder: Path, layout: str, cases: list[Case]) -> Domain:
+    if all(case.name.endswith("_0000") and stem_of(case.image).endswith("_0000") for case in cases):
+        cases = [replace(case, name=case.name.removesuffix("_0000")) for case in cases]  # nnU-Net's channel number
+    name, origins = folder.resolve().name if folder.name in ("", "..") else folder.name, read_origins(folder)
     cases = [replace(case, **origins.get(case.name, {})) for case in cases]
-    return Domain(name, folder, layout, tuple(cases), read_label_table(folder), (), tuple(stray), **kind)
+    return with_table(Domain(name, folder, layout, tuple(cases), **read_kind(folder)), folder / TABLE)
 
 
 def _mmwhs(folder: Path) -> list[Domain]:
@@ -294,10 +276,12 @@ def _mmwhs(folder: Path) -> list[Domain]:
 
     domains = []
     for modality, numbers in MMWHS_TEST_CASES.items():
-        train, stray = _pair(select(modality, "train", "image"), select(modality, "train", "label"), "train")
-        test, _ = _pair(select(modality, "test", "image"), [], "test")
+        parts: tuple[Part, ...] = ("train", "test")
+        cases = [Case(case_name(f), (f,), part=part) for part in parts for f in select(modality, part, "image")]
+        require_distinct(cases)
         usual = tuple(f"{modality}_train_{number}" for number in numbers)
-        domains.append(Domain(modality, folder, "MM-WHS", (*train, *test), MMWHS_STRUCTURES, usual, tuple(stray)))
+        domain = Domain(modality, folder, "MM-WHS", tuple(cases), MMWHS_STRUCTURES, usual)
+        domains += [with_found_labels(domain, select(modality, "train", "label"))] if cases else []
     return domains
 
 
@@ -314,7 +298,10 @@ def _retouch(folder: Path) -> list[Domain]:
         part: Part = "test" if match and match["part"].lower() == "test" else "train"
         cases = [_retouch_case(image.parent, part) for image in sorted(place.glob(f"*/{RETOUCH_IMAGE}"))]
         vendors.setdefault(match["vendor"].lower() if match else place.name, []).extend(cases)
+    for cases in vendors.values():
+        require_distinct(cases)
     return [
         Domain(vendor, folder, "RETOUCH", tuple(cases), RETOUCH_STRUCTURES, is_oct=True)
         for vendor, cases in vendors.items()
+        if cases
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,16 +10,11 @@ from dataclasses import replace
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import digest
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.patient_names import grouping_of
 from scanbridge.io.dicom.volume import patient_id
-from scanbridge.io.formats import is_dicom
+from scanbridge.io.formats import is_dicom, is_picture
 
 BY_ID = "DICOM "  # begins a patient that DICOM's id gave, rather than a case's name
-NUMBER = re.compile(r"(?P<word>[a-z]*)[-_ ]?(?P<number>\d+)", re.IGNORECASE)
-PATIENT_WORDS = {"patient", "pat", "pt", "p", "subject", "subj", "sub", "case", "id"}
-# A number after one of these counts something else, as in `T1_07` or `site2_07`.
-NO_PATIENT = re.compile(r"t[12]|(site|cent(er|re)|batch|ses(sion)?|visit|day|frame|slice|run)\W?_?\d+", re.IGNORECASE)
-FEW_VALUES = 4  # a number with no more may count hospitals or years
-MANY_PEOPLE = 8  # more than a folder has sequences or diseases
 
 
 def with_patients(domain: Domain) -> Domain:
@@ -30,8 +24,24 @@ def with_patients(domain: Domain) -> Domain:
     counts = Counter(filter(None, ids.values()))
     # Anonymisers often give every patient one id, such as "Anonymous".
     ids = {name: id_ for name, id_ in ids.items() if id_ and counts[id_] < max(2, len(ids))}
-    patients = patients_by_name([case.name for case in domain.cases if case.name not in ids]) | ids | listed
-    return replace(domain, cases=tuple(replace(case, patient=patients[case.name]) for case in domain.cases))
+    known = ids | listed
+    unknown = [case for case in domain.cases if case.name not in ids]
+    guess = grouping_of([case.name for case in unknown], are_pictures=any(is_picture(c.image) for c in unknown[:1]))
+    cases = (
+        replace(case, patient=known[case.name])
+        if case.name in known
+        else replace(case, patient=guess.patients[case.name], kin=guess.kin.get(case.name))
+        for case in domain.cases
+    )
+    doubt = None
+    if guess.rivals and any(case.name not in known for case in domain.cases):
+        name, first, second = guess.rivals
+        doubt = (
+            f"{domain.folder}: in names such as {name}, the patient could be {first} or {second}, and no test split is "
+            "sound for both. Fill in the column `patient` of the list that `scanbridge check DATA --list cases.csv` "
+            "writes, and give that list."
+        )
+    return replace(domain, cases=tuple(cases), patient_doubt=doubt)
 
 
 def dicom_patient(case: Case) -> str | None:
@@ -42,71 +52,32 @@ def dicom_patient(case: Case) -> str | None:
     return None
 
 
-def patients_by_name(names: Sequence[str]) -> dict[str, str]:
-    """Each name's patient. `patient7_frame1` and `patient7_frame9` are `patient7`, and a lone name is its own."""
-    numbers = {name: _possible_patient_numbers(name) for name in names}
-    places = [
-        {name: matches[place] for name, matches in numbers.items() if place < len(matches)}
-        for place in range(max(map(len, numbers.values()), default=0))
-    ]
-    counts = [len({int(match["number"]) for match in found.values()}) for found in places]
-    for found, count in zip(places, counts, strict=True):
-        is_named = all(match["word"].lower() in PATIENT_WORDS for match in found.values())
-        if is_named or count > FEW_VALUES or 1 < count == max(counts):
-            return _grouped(names, found)
-    return _grouped(names, {})
-
-
-def _possible_patient_numbers(name: str) -> list[re.Match[str]]:
-    matches = [match for match in NUMBER.finditer(name) if not NO_PATIENT.fullmatch(match[0])]
-    return [match for match in matches if match["word"].lower() in PATIENT_WORDS] or matches
-
-
-def leading_text(name: str) -> str:
-    """What stands before a name's first number."""
-    return re.split(r"\d", name)[0].rstrip("-_ ")
-
-
-def _grouped(names: Sequence[str], numbers: dict[str, re.Match[str]]) -> dict[str, str]:
-    words = {name: first[1] if (first := re.match(r"([^\W\d_]+)[-_ ]", name)) else name for name in names}
-    if _first_word_is_the_patient(words, numbers):
-        patients = words
-    else:
-        labels: dict[int, str] = {}
-        patients = {name: name for name in names}
-        for name, match in sorted(numbers.items()):
-            patients[name] = labels.setdefault(int(match["number"]), name[: match.end()])
-    return patients if len(set(patients.values())) < len(names) else {name: name for name in names}
-
-
-def _first_word_is_the_patient(words: dict[str, str], numbers: dict[str, re.Match[str]]) -> bool:
-    """As in `smith_1`, `smith_2` and `jones_1`, and unlike `left_1`, `right_1` and `left_2`."""
-    people = len({word for name, word in words.items() if word != name})
-    values = len({int(match["number"]) for match in numbers.values()})
-    if any(match["word"].lower() in PATIENT_WORDS for match in numbers.values()):
-        return False
-    return people >= MANY_PEOPLE or people > max(values, 2)
-
-
 def is_proven(patient: str | None) -> bool:
     """Whether DICOM's id gave a case's patient. A name is only a sign."""
     return (patient or "").startswith(BY_ID)
 
 
 def patients_of(cases: Sequence[Case]) -> dict[str, str]:
-    """Each case's patient, by the case's name."""
-    return {case.name: case.patient or case.name for case in cases}
+    """By each case's name, the text that it shares with all the cases that are, or may be, of its patient."""
+    return {case.name: case.kin or case.patient or case.name for case in cases}
 
 
 def describe_patients(domain: Domain) -> str:
     """How a domain's cases were grouped, with an example."""
-    patients = patients_of(domain.cases)
-    sizes = Counter(patients.values())
-    by_id = any(map(is_proven, sizes))
-    source = "their DICOM patient ids" if by_id else "the names of the cases"
-    text = f"{len(sizes)}, by {'the list' if domain.lists_patients else source}"
-    if len(sizes) == len(patients):
-        return f"{text}; each has one scan"
-    largest = sizes.most_common(1)[0][0]
-    first, second, *_ = (name for name, patient in patients.items() if patient == largest)
-    return f"{text}; for example, {first} and {second} are one patient"
+    patients = {case.name: case.patient or case.name for case in domain.cases}
+    count = len(set(patients.values()))
+    source = "their DICOM patient ids" if any(map(is_proven, patients.values())) else "the names of the cases"
+    text = f"{count}, by {'the list' if domain.lists_patients else source}; "
+    if count == len(patients):
+        text += "each has one scan"
+    else:
+        text += "for example, {} and {} are one patient".format(*_largest_group(patients))
+    if kin := {patients[case.name]: case.kin for case in domain.cases if case.kin}:
+        first, second, *_ = _largest_group(kin) * 2
+        text += f"; {first} and {second} could be one too, so a split that is drawn keeps them together"
+    return text
+
+
+def _largest_group(groups: dict[str, str]) -> list[str]:
+    largest = Counter(groups.values()).most_common(1)[0][0]
+    return [name for name, group in groups.items() if group == largest]

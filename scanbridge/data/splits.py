@@ -14,12 +14,13 @@ from dataclasses import replace
 from scanbridge.common.errors import UserError, suggestion
 from scanbridge.common.files import digest
 from scanbridge.data.dataset import Case, Domain
+from scanbridge.data.patient_names import FEWEST_PATIENTS
 from scanbridge.data.patients import is_proven, patients_of
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
 TRANSLATOR_VALIDATION_SHARE = 0.2  # FID and KID need many images
-FEWEST_CASES, FEWEST_PATIENTS = 5, 3  # to spare any
+FEWEST_CASES = 5  # to spare any
 
 
 def seeded_share(cases: Sequence[Case], share: float, salt: str) -> set[str]:
@@ -58,7 +59,15 @@ def with_test_part(domain: Domain, listed: Collection[str], use_labels: bool) ->
     named = with_named_test_part(domain, listed)
     if named != domain or any(case.label or not use_labels for case in domain.part("test")):
         return named
-    return held_out(domain, seeded_share([case for case in domain.part("train") if not case.split], TEST_SHARE, "test"))
+    unassigned = [case for case in domain.part("train") if not case.split]
+    if len(unassigned) >= FEWEST_CASES:
+        _require_known_patients(domain)
+    return held_out(domain, seeded_share(unassigned, TEST_SHARE, "test"))
+
+
+def _require_known_patients(domain: Domain) -> None:
+    if domain.patient_doubt:
+        raise UserError(domain.patient_doubt)
 
 
 def parsed_fold(fold: str) -> tuple[int, int]:
@@ -74,6 +83,8 @@ def with_fold_held_out(domain: Domain, fold: str, is_source: bool) -> Domain:
     A target with fewer patients than folds stays whole, since it may have been given only to adapt to.
     """
     number, count = parsed_fold(fold)
+    if is_source:
+        _require_known_patients(domain)
     patients = patients_of(domain.part("train"))
     sizes = Counter(patients.values())
     if len(sizes) < count:

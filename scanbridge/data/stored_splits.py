@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from operator import itemgetter
@@ -14,9 +15,10 @@ from scanbridge.common.files import check_format, read_json, write_json
 from scanbridge.data.checking.leaks import voxel_digest
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.labels.files import label_digest
-from scanbridge.data.patients import dicom_patient, is_proven, leading_text, patients_by_name
+from scanbridge.data.patient_names import grouping_of
+from scanbridge.data.patients import dicom_patient, is_proven
 from scanbridge.data.study import Study
-from scanbridge.io.formats import content_digest
+from scanbridge.io.formats import content_digest, is_picture
 
 FORMAT_VERSION = 2  # version 1 had no `voxels` and no `patient`
 SPLITS_FILE = "splits.json"
@@ -33,6 +35,11 @@ def _patient_image(case: Case) -> str:
 
 def _proven_patient(case: Case) -> str | None:
     return case.patient if is_proven(case.patient) else None
+
+
+def _leading_text(name: str) -> str:
+    """What stands before a name's first number."""
+    return re.split(r"\d", name)[0].rstrip("-_ ")
 
 
 def _grouped(entries: list[Entry], key: Callable[[Entry], Hashable]) -> dict[Hashable, list[Entry]]:
@@ -100,17 +107,20 @@ class StoredSplits:
         new = [case for case in domain.cases if case.label and not self._entries(case)]
         seen = [entry for entry in self.cases if entry["use"] != "test"]
         homes = {entry["domain"] for case in domain.cases for entry in self._entries(case)}
-        patients = patients_by_name(sorted({entry["case"] for entry in seen} | {case.name for case in new}))
+        names = sorted({entry["case"] for entry in seen} | {case.name for case in new})
+        guess = grouping_of(names, are_pictures=any(is_picture(case.image) for case in new[:1]))
+        kin = guess.patients | guess.kin
         by_voxels, by_patient = _grouped(seen, itemgetter("voxels")), _grouped(seen, itemgetter("patient"))
-        by_name = _grouped(seen, lambda entry: (patients[entry["case"]], leading_text(entry["case"])))
+        by_name = _grouped(seen, lambda entry: (kin[entry["case"]], _leading_text(entry["case"])))
         added = []
         for case in new:
             voxels, patient = _voxels(case) if by_voxels else None, dicom_patient(case)
             copies, relatives = by_voxels.get(voxels, []), by_patient.get(patient, [])
-            namesakes = by_name.get((patients[case.name], leading_text(case.name)), [])
+            namesakes = by_name.get((kin[case.name], _leading_text(case.name)), [])
             namesakes = [entry for entry in namesakes if not (patient and entry["patient"])]
             # Names prove little outside the data set that was trained on: every hospital has a `sub-01`.
-            if twins := copies or relatives or [entry for entry in namesakes if entry["domain"] in homes]:
+            same = [entry for entry in namesakes if guess.patients[entry["case"]] == guess.patients[case.name]]
+            if twins := copies or relatives or [entry for entry in same if entry["domain"] in homes]:
                 relation = "the same scan" if copies else "of the same patient"
                 text = f"is {relation} as the training case {twins[0]['case']}, so it is no test case"
                 logger.warning("warning: %s: %s. --split all scores it too.", case.image, text)

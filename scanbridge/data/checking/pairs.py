@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from scanbridge.data.dataset import Domain
 from scanbridge.data.discovery.case_lists import LIST_LAYOUT
-from scanbridge.io.formats import stem_of
 
 
 def stray_labels(domain: Domain) -> list[str]:
-    counts = Counter((label.parent, stem_of(label)) for label in domain.stray_labels)
-    return [
-        f"{label}: another label has its name too. Remove one."
-        if counts[label.parent, stem_of(label)] > 1
-        else f"{label}: no image has its name. Rename it after its image, or pair the two in a list."
-        for label in domain.stray_labels
-    ]
+    text = "no image has its name. Rename it after its image, or pair the two in a list."
+    return [f"{label}: {text}" for label in domain.stray_labels]
 
 
 def unlabelled_images(domain: Domain, remedy: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import glob
 import io
 import os
 import re
@@ -16,9 +17,10 @@ from scanbridge.common.files import file_name, read_json
 from scanbridge.data.dataset import Case, Domain, Split
 from scanbridge.data.discovery.case_names import common_folder, names_of_files
 from scanbridge.data.discovery.contents import holds_mask
+from scanbridge.data.discovery.label_tables import with_own_tables, with_table
 from scanbridge.data.discovery.path_words import SPLIT_WORDS
 from scanbridge.data.labels.files import Label, StructureFiles, files_in
-from scanbridge.data.labels.table import TABLE, read_channel_names, read_kind, read_label_table, table_in, table_near
+from scanbridge.data.labels.table import TABLE, read_channel_names, read_kind
 from scanbridge.io.channels import numbered
 from scanbridge.io.formats import suffix_of
 
@@ -73,12 +75,11 @@ def _domain(name: str, rows: Sequence[Row], path: Path) -> Domain:
     labels = [file for case in cases for file in files_in(case.label)]
     home = common_folder([case.image for case in cases] + labels)
     folder = next((place for place in (home, home.parent, path.parent) if (place / TABLE).is_file()), path.parent)
-    table = table_in(path) if path.suffix.lower() == ".json" else ()
-    table = table or read_label_table(folder) or table_near(labels, home)
     if len(declared := read_channel_names(folder)) > 1:
         cases = [case if case.channels else replace(case, channels=declared) for case in cases]
-    domain = Domain(name, folder, LIST_LAYOUT + path.name, tuple(cases), table, **read_kind(folder))
-    return replace(domain, lists_patients=any(case.patient for case in cases))
+    domain = Domain(name, folder, LIST_LAYOUT + path.name, tuple(cases), **read_kind(folder))
+    domain = with_table(domain, *[path] * (path.suffix.lower() == ".json"), folder / TABLE)
+    return replace(with_own_tables(domain, home), lists_patients=any(case.patient for case in cases))
 
 
 def _require_images(rows: Sequence[Row]) -> None:
@@ -108,12 +109,16 @@ def _case(row: Row, name: str) -> Case:
 
 
 def _label(row: Row) -> Label | None:
-    files = dict(row.labels)
-    if len(files) < len(row.labels) or ("" in files and len(files) > 1):
+    """Masks under one structure's name are united."""
+    files = defaultdict(list)
+    for name, file in row.labels:
+        files[name].append(file)
+    if "" in files and len(row.labels) > 1:
         raise UserError(
-            f"{row.place}: has several labels. Keep one column `label`, or one for each structure, as in `label liver`."
+            f"{row.place}: has several labels. Keep one column `label`, or name each column's structure, as in "
+            "`label liver`. Columns of one name are united."
         )
-    return files.get("") or (StructureFiles.of(files) if files else None)
+    return files[""][0] if "" in files else StructureFiles.of(files) if files else None
 
 
 def _split(row: Row) -> Split | None:
@@ -132,6 +137,13 @@ def _file(text: str, path: Path) -> Path:
     return short if ".." not in file.parts or os.path.realpath(short) == os.path.realpath(file) else file
 
 
+def _matching(file: Path) -> list[Path]:
+    """The files that a `*` stands for. A pattern that fits none stays, and is named when the label is read."""
+    if "*" not in file.name or os.path.exists(file):
+        return [file]
+    return sorted(filter(suffix_of, file.parent.glob(glob.escape(file.name).replace("[*]", "*")))) or [file]
+
+
 def _table_rows(path: Path) -> list[Row]:
     header, lines = _read_table(path)
     rows = [Row(f"{path}, line {number}") for number in lines]
@@ -144,7 +156,10 @@ def _table_rows(path: Path) -> list[Row]:
         files = {at: _file(cell, path) for at, cell in enumerate(cells) if cell.lower() not in NO_VALUE}
         kind, name = _file_column(title, list(files.values()), path)
         for place, file in files.items() if kind else ():
-            (rows[place].images if kind == "image" else rows[place].labels).append((name, file))
+            if kind == "image":
+                rows[place].images.append((name, file))
+            else:
+                rows[place].labels += [(name, each) for each in _matching(file)]
     # `check --list` offers rival masks as `label` and `label 2`. Whichever the user keeps is no structure called 2.
     names = {name for row in rows for name, _ in row.labels}
     for row in rows if "" in names or len(names) == 1 else ():

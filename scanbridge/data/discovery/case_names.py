@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scanbridge.common.errors import UserError
 from scanbridge.data.dataset import Case, Split
-from scanbridge.data.discovery.contents import share_a_grid
+from scanbridge.data.discovery.contents import holds_ct, share_a_grid
 from scanbridge.data.discovery.path_words import (
     BATCH_WORDS,
     SCAN_WORDS,
@@ -28,10 +28,14 @@ from scanbridge.io.formats import suffix_of
 COMPARED = 3  # cases whose files' grids are compared
 
 
-def cases_of(scans: Mapping[Path, Path], root: Path) -> list[Case]:
-    """`scans` holds the path that each is named after. Labels have no say here, so a target's cannot steer training."""
+def cases_of(scans: Mapping[Path, Path], root: Path, may_join: bool) -> list[Case]:
+    """`scans` holds the path that each is named after. Labels have no say here, so a target's cannot steer training.
+
+    Args:
+        may_join: whether files may be the channels of one case.
+    """
     steps = {scan: steps_to(place, root) for scan, place in scans.items()}
-    groups = channel_groups(steps) if all(len(own) > 1 for own in steps.values()) else []
+    groups = channel_groups(steps) if may_join and all(len(own) > 1 for own in steps.values()) else []
     groups = groups or [(own, {"": scan}) for scan, own in steps.items()]
     splits = [split_named(own[:-1]) for own, _ in groups]
     cases = []
@@ -102,9 +106,10 @@ def channel_groups(steps: Mapping[Path, Words], must_align: bool = False) -> lis
     usual = Counter(tuple(sorted(files)) for files in groups.values()).most_common()
     channels = max(usual, key=lambda pair: (pair[1], len(pair[0])), default=((), 0))[0]
     compared = [list(files.values()) for files in groups.values() if len(files) == len(channels)][:COMPARED]
-    if len(channels) < 2:
+    # T1 and T2 are MR sequences. In the name of a CT they count visits.
+    if len(channels) < 2 or ({"t1", "t2"} <= set(channels) and any(map(holds_ct, compared[0][:2]))):
         return []
-    if not any(all(share_a_grid(first, other) for other in rest) for first, *rest in compared):
+    if not any(map(on_one_grid, compared)):
         if not must_align:
             return []
         first, *rest = compared[0]
@@ -120,6 +125,10 @@ def channel_groups(steps: Mapping[Path, Words], must_align: bool = False) -> lis
                 "Add what is missing, move the case away, or name the files to use in a list."
             )
     return [(own, {channel: files[channel] for channel in channels}) for own, files in groups.items()]
+
+
+def on_one_grid(files: Sequence[Path]) -> bool:
+    return all(share_a_grid(files[0], other) for other in files[1:])
 
 
 def _without_sequence(step: str, sequence: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,9 @@ import numpy as np
 from PIL import Image
 
 from scanbridge.common.errors import UserError
+from scanbridge.common.masks import value_counts
 from scanbridge.io.formats import JPEG, NIFTI, SEGMENTS, is_picture, suffix_of
+from scanbridge.io.hounsfield import is_hounsfield
 from scanbridge.io.reading import DAMAGE, read_label, read_scan
 
 UNREADABLE = (UserError, Image.DecompressionBombError, MemoryError, TypeError, *DAMAGE)
@@ -22,6 +24,14 @@ SAMPLED_PLANES = 24
 FEW_VALUES, MANY_VALUES, MOST_VALUES = 3, 32, 256
 # The share of a typical value's voxels whose neighbour has that value too. A scan enlarged twofold reaches 0.5.
 FLAT, ROUGH = 0.6, 0.25
+BLURRED_EDGE = 4  # voxels
+SAMPLED = 3  # files that are opened of each kind
+
+
+def spread(files: Sequence[Path], count: int = SAMPLED) -> list[Path]:
+    """A few to open for all: spread evenly, and with the second file too, since two kinds may take turns."""
+    places = {min(1, len(files) - 1)} | {(len(files) - 1) * step // (count - 1) for step in range(count)}
+    return [files[place] for place in sorted(places)] if files else []
 
 
 def holds_mask(path: Path) -> bool | None:
@@ -45,8 +55,10 @@ def _holds_mask(path: Path, size: int, changed: int) -> bool | None:
     voxels = nib.load(path, keep_file_open=True).dataobj  # type: ignore[attr-defined]
     if len(voxels.shape) < 3:
         return is_mask(np.atleast_3d(voxels))
-    first_volume = (0,) * (len(voxels.shape) - 3)
-    return _are_mask_planes((voxels[:, :, z, *first_volume] for z in range(voxels.shape[2])), voxels.shape[2])
+    depth = voxels.shape[2]
+    # A one-hot label has a volume for each structure, and its first may be blank.
+    planes = ((voxels[:, :, z, *volume] for z in range(depth)) for volume in np.ndindex(voxels.shape[3:]))
+    return next((seen for each in planes if (seen := _are_mask_planes(each, depth)) is not None), None)
 
 
 def is_mask(volume: np.ndarray) -> bool | None:
@@ -129,9 +141,30 @@ def _grid(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
     return scan.shape, scan.affine
 
 
-def holds_two_values(mask: Path) -> bool:
-    """Whether a mask draws one structure at most."""
+def drawn_values(mask: Path) -> list[int] | None:
+    """A mask's values apart from 0, or None if it cannot be read."""
     with suppress(*UNREADABLE):
-        voxels = read_label(mask).voxels
-        return bool(np.isin(voxels, (0, voxels.max())).all())
+        return list(value_counts(read_label(mask).voxels))
+    return None
+
+
+def holds_soft_mask(path: Path) -> bool:
+    """Whether a file is mostly blank, and flat inside its shapes, as a mask is after interpolation or smoothing."""
+    from scipy import ndimage  # few folders need it
+
+    with suppress(*UNREADABLE):
+        voxels = read_scan(path).voxels[0].squeeze().astype(np.float32)
+        drawn = np.abs(voxels) > 0.02 * voxels.max()
+        if not 0 < drawn.mean() < 0.5:
+            return False
+        inside = ndimage.binary_erosion(drawn, iterations=BLURRED_EDGE)[1:]
+        steps = np.abs(np.diff(voxels, axis=0))[inside]
+        return not steps.size or bool(np.mean(steps < 0.001 * voxels.max()) > FLAT)
+    return False
+
+
+def holds_ct(path: Path) -> bool:
+    with suppress(*UNREADABLE):
+        scan = read_scan(path)
+        return is_hounsfield(scan.voxels[0], scan.modality)
     return False

@@ -8,12 +8,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scanbridge.data.discovery.contents import has_pages, holds_mask, is_time_series
+from scanbridge.data.discovery.case_names import without_repeats
+from scanbridge.data.discovery.contents import has_pages, holds_mask, holds_soft_mask, is_time_series, spread
 from scanbridge.data.discovery.dicom_tree import DicomTree
 from scanbridge.data.discovery.left_out import IS_PREVIEW, cause_of, walk
 from scanbridge.data.discovery.path_words import (
     IMAGE_WORDS,
     MASK_WORDS,
+    SEQUENCE,
     own_words,
     says_mask,
     shape_of,
@@ -22,7 +24,6 @@ from scanbridge.data.discovery.path_words import (
 )
 from scanbridge.io.formats import SEGMENTS, is_dicom_file, is_picture, stem_of, suffix_of
 
-SAMPLED = 3  # files that are opened of each kind
 IS_DEEPER = "The folder has scans of its own, so those in its subfolders are not used. Move them up, or give a list."
 IS_TIME_SERIES = "It holds several volumes, and lies beside a scan that holds one."
 
@@ -79,7 +80,7 @@ def _add_scans(files: Sequence[Path], series: dict[Path, Path], root: Path, foun
     if any(path.parent == root for path in [*files, *series.values()]):
         found.left_out |= {file: IS_DEEPER for file in files if file.parent != root}
     for kind in _grouped(files, lambda file: _kind(file, root)):
-        if kind[0].parent != root and len(kind) < len(files) and all(map(is_time_series, _sample(kind))):
+        if kind[0].parent != root and len(kind) < len(files) and all(map(is_time_series, spread(kind))):
             found.left_out |= {file: IS_TIME_SERIES for file in kind if _has_one_volume_beside(file)}
     scans = {file: file for file in files if file not in found.left_out} | series
     # Loose DICOM files go last, as they do in `images`.
@@ -94,7 +95,7 @@ def _has_one_volume_beside(file: Path) -> bool:
 def _add_mask_pictures(pictures: Sequence[Path], root: Path, found: Inventory) -> None:
     """Beside volumes, a folder of mask pictures is one mask, and so is a TIFF. Other pictures are previews."""
     for own in _grouped(pictures, lambda picture: picture.parent):
-        folder, seen = own[0].parent, {holds_mask(picture) for picture in _sample(own, 7)}
+        folder, seen = own[0].parent, {holds_mask(picture) for picture in spread(own, 7)}
         is_mask = says_mask(steps_to(own[0], root)) or (True in seen and False not in seen)
         if is_mask and len(own) > 1 and folder != root and not has_pages(own[0]):
             found.masks.append(folder)
@@ -128,6 +129,7 @@ def sort_files(files: Sequence[Path], root: Path, elsewhere: Collection[Path] = 
         else:
             unsure += kind
     is_mask |= _by_content(unsure, root, otherwise=bool(scans))
+    is_mask |= dict.fromkeys(_soft_masks([file for file in files if not is_mask[file]], elsewhere, root), True)
     return [file for file in files if not is_mask[file]], [file for file in files if is_mask[file]]
 
 
@@ -135,7 +137,7 @@ def _by_content(files: Sequence[Path], root: Path, otherwise: bool) -> dict[Path
     """Files whose paths differ only in their numbers are of one kind, and a few of them speak for all."""
     seen: dict[Path, bool | None] = {}
     for kind in _grouped(files, lambda file: _kind(file, root)):
-        sampled = set(map(holds_mask, _sample(kind)))
+        sampled = set(map(holds_mask, spread(kind)))
         if len(sampled) == 1 and None not in sampled:
             seen |= dict.fromkeys(kind, sampled.pop())
             continue
@@ -151,6 +153,25 @@ def _by_content(files: Sequence[Path], root: Path, otherwise: bool) -> dict[Path
                 votes_of[file] = max(votes_of.get(file, (0, False)), (len(verdicts), verdicts[0]))
     fallback = {file: verdict for file, (_, verdict) in votes_of.items()}
     return {file: fallback.get(file, otherwise) if verdict is None else verdict for file, verdict in seen.items()}
+
+
+def _soft_masks(files: Sequence[Path], elsewhere: Collection[Path], root: Path) -> Iterator[Path]:
+    """A blurred mask has many values, and may look like a dark scan. So its name must be a scan's and a word more."""
+
+    def path_words(file: Path) -> tuple[str, ...]:
+        steps = without_repeats(steps_to(file, root), keep_numbers=False)
+        return tuple(word for step in steps for word in own_words(step) if not SEQUENCE.fullmatch(word))
+
+    scans = {path_words(scan) for scan in (*files, *elsewhere)}
+    for kind in _grouped(files, lambda file: _kind(file, root)):
+        if any(_extends(path_words(file), scans) for file in spread(kind)):
+            yield from kind if all(map(holds_soft_mask, spread(kind))) else ()
+
+
+def _extends(words: tuple[str, ...], names: Collection[tuple[str, ...]]) -> bool:
+    """Whether it is one of `names` with more at its start or end, or with one word more. A further number is not."""
+    spans = (span for at in range(1, len(words)) for span in ((0, at), (at, len(words)), (at, at + 1)))
+    return any(words[:a] + words[b:] in names and any(map(str.isalpha, words[a:b])) for a, b in spans)
 
 
 def _declared_images(files: Sequence[Path]) -> Iterator[Path]:
@@ -182,9 +203,3 @@ def _grouped(files: Iterable[Path], key: Callable[[Path], Hashable]) -> list[lis
     for file in files:
         groups[key(file)].append(file)
     return list(groups.values())
-
-
-def _sample(files: Sequence[Path], count: int = SAMPLED) -> list[Path]:
-    """Spread evenly, and with the second file too, since two kinds may take turns."""
-    places = {min(1, len(files) - 1)} | {(len(files) - 1) * step // (count - 1) for step in range(count)}
-    return [files[place] for place in sorted(places)]

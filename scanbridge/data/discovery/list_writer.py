@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.files import write_csv
 from scanbridge.data.dataset import Case, Domain
-from scanbridge.data.discovery.path_words import SPLIT_WORDS, words_in
-from scanbridge.data.labels.files import Label, StructureFiles, files_in
+from scanbridge.data.discovery.path_words import PART_ENDINGS, SPLIT_WORDS, words_in
+from scanbridge.data.labels.files import StructureFiles, files_in
 from scanbridge.data.splits import with_named_test_part
 
 LAST_COLUMNS = ("patient", "split", "domain")
@@ -28,15 +30,14 @@ def write_list(domains: Sequence[Domain], path: Path) -> None:
     _require_new(path)
     rows, folder = [], path.absolute().parent
     for domain in domains:
-        candidates: dict[str, list[Path]] = {}
-        for doubt in domain.doubts:
-            for case in doubt.cases:
-                candidates.setdefault(case.name, []).extend(doubt.masks)
-        places = _places_by_kind(domain, candidates)
+        candidates = _candidates(domain)
+        # A guess of two groupings is made again when the list is read, unless the user fills this column in.
+        is_sure = not domain.patient_doubt and not any(case.kin for case in domain.cases)
         for case in with_named_test_part(domain).cases:
-            files = _images(case) | _labels(case, candidates.get(case.name, []), places)
+            files = _images(case) | (candidates.get(case.name) or _labels(case))
             row = {"case": case.name} | {column: _path_from(folder, file) for column, file in files.items()}
-            row |= {"patient": case.patient or "", "split": "test" if case.part == "test" else case.split or ""}
+            row["patient"] = (case.patient or "") * is_sure
+            row |= {"split": "test" if case.part == "test" else case.split or ""}
             rows.append(row | ({"domain": domain.name} if len(domains) > 1 else {}))
     used = dict.fromkeys(column for row in rows for column in row)
     images, labels = ([column for column in used if column.startswith(kind)] for kind in ("image", "label"))
@@ -53,24 +54,37 @@ def _images(case: Case) -> dict[str, Path]:
 
 def _kind(mask: Path, case: str) -> frozenset[str]:
     """The words of a mask's path that say neither whose it is nor what it is used for."""
-    words = set(words_in(mask.as_posix())) - {*words_in(case), *SPLIT_WORDS}
+    words = set(words_in(mask.as_posix())) - {*words_in(case), *SPLIT_WORDS, *map(str.lower, PART_ENDINGS)}
     return frozenset(word for word in words if not word.isdecimal())
 
 
-def _places_by_kind(domain: Domain, candidates: Mapping[str, Sequence[Path]]) -> dict[Label | None, int]:
-    """A case's only mask goes in the column of the rivals that are named like it, and is deleted along with those."""
-    places: dict[frozenset[str], int] = {}
-    for name, masks in candidates.items():
-        for at, mask in enumerate(masks):
-            places.setdefault(_kind(mask, name), at)
-    return {c.label: places.get(_kind(c.label, c.name), 0) for c in domain.cases if isinstance(c.label, Path)}
+def _candidates(domain: Domain) -> dict[str, dict[str, Path]]:
+    """By case, the masks to choose from. Those of one kind share a column, so that they can be deleted together."""
+    masks: dict[str, dict[Path, str]] = defaultdict(dict)
+    for doubt in domain.doubts:
+        for case in doubt.cases:
+            masks[case.name] |= dict(zip_longest(doubt.masks, doubt.names, fillvalue=""))  # type: ignore[arg-type]
+    for case in domain.cases if masks else ():
+        masks[case.name] |= dict.fromkeys(files_in(case.label), "") if isinstance(case.label, Path) else {}
+    has_rivals = any(len(own) > 1 for own in masks.values())
+    places: dict[Hashable, int] = {}
+    columns: dict[str, dict[str, Path]] = defaultdict(dict)
+    for case_name, own in masks.items():
+        seen: Counter[Hashable] = Counter()
+        for mask, name in own.items():
+            kind = (name if has_rivals else "", _kind(mask, case_name))
+            seen[kind] += 1
+            at = places.setdefault((kind, seen[kind]), len(places))
+            columns[case_name]["label" + f" {at + 1}" * bool(at)] = mask
+    return columns
 
 
-def _labels(case: Case, candidates: Sequence[Path], places: Mapping[Label | None, int]) -> dict[str, Path]:
-    if isinstance(case.label, StructureFiles):
-        return {f"label {name}": file for name, file in zip(case.label.names, case.label.files, strict=True)}
-    files = files_in(case.label) or candidates
-    return {"label" + f" {at + 1}" * bool(at): file for at, file in enumerate(files, places.get(case.label, 0))}
+def _labels(case: Case) -> dict[str, Path]:
+    if not isinstance(case.label, StructureFiles):
+        return {"label": files_in(case.label)[0]} if case.label else {}
+    # The parts of one structure have columns of one name. Spaces, which the reader drops, keep them apart here.
+    names = case.label.names
+    return {f"label {names[at]}" + " " * names[:at].count(names[at]): f for at, f in enumerate(case.label.files)}
 
 
 def _path_from(folder: Path, file: Path) -> str:

@@ -27,6 +27,8 @@ SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+PART_FOLDER = re.compile(r"(?:images|labels|masks)(Tr|Va|Val|Ts)")  # as the Decathlon has them
+PART_ENDINGS: dict[str, Split] = {"Tr": "train", "Va": "validation", "Val": "validation", "Ts": "test"}
 ROLE_WORDS = MASK_WORDS | SCAN_WORDS | FILLER_WORDS | set(SPLIT_WORDS)
 
 # Names of sequences and modalities. Their digits count no case. `pt` is PET, but `pt_07` is a patient.
@@ -50,6 +52,7 @@ def words_in(text: str) -> Words:
     return tuple(map(plain, WORD.findall(unicodedata.normalize("NFC", text))))
 
 
+@functools.lru_cache(maxsize=2**16)
 def own_words(text: str) -> Words:
     """Those that may tell one case or structure from another."""
     return tuple(word for word in words_in(text) if word not in ROLE_WORDS)
@@ -65,6 +68,7 @@ def find_run(run: Words, words: Words) -> int | None:
     return next((at for at in range(len(words) - len(run) + 1) if words[at : at + len(run)] == run), None)
 
 
+@functools.lru_cache(maxsize=2**16)
 def steps_to(path: Path, root: Path) -> Words:
     """The folders between `root` and a file, and then the file's name without its format."""
     steps = (*path.parts[len(root.parts) : -1], stem_of(path))
@@ -82,4 +86,9 @@ def says_mask(steps: Sequence[str]) -> bool:
 
 def split_named(folders: Sequence[str]) -> Split | None:
     """The split that the innermost of these folders' names gives, as `Test_Sets` does."""
-    return next((SPLIT_WORDS[w] for folder in reversed(folders) for w in words_in(folder) if w in SPLIT_WORDS), None)
+    for folder in reversed(folders):
+        if match := PART_FOLDER.fullmatch(folder):
+            return PART_ENDINGS[match[1]]
+        if word := next((word for word in words_in(folder) if word in SPLIT_WORDS), None):
+            return SPLIT_WORDS[word]
+    return None

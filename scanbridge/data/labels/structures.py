@@ -10,7 +10,7 @@ from scanbridge.data.dataset import Domain, Structure, numbered, structure_key
 from scanbridge.data.labels.files import Label, own_names
 from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.data.labels.maps import values_in
-from scanbridge.data.labels.renaming import renamed
+from scanbridge.data.labels.renaming import is_called, renamed
 
 MOST_STRUCTURES = 255  # class indices are stored and served as uint8
 
@@ -25,7 +25,7 @@ def require_known_renames(domains: Sequence[Domain]) -> None:
     """Each old name must be in some domain's table."""
     names = [name for domain in domains if domain.renames for s in table_of(domain) for name in s.former_names]
     for old, _ in domains[0].renames:
-        if structure_key(old) not in map(structure_key, names):
+        if not any(is_called(name, old) for name in names):
             advice = suggestion(old, names) if names else "Name the labels' values in a dataset.json."
             raise UserError(f"--rename: the data has no structure called {old!r}. {advice}")
 

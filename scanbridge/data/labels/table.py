@@ -14,7 +14,6 @@ from scanbridge.data.labels.bids import bids_names
 from scanbridge.data.labels.ignoring import IGNORE, is_ignore
 from scanbridge.data.labels.regions import structures_in
 from scanbridge.io.channels import numbered
-from scanbridge.io.formats import stem_of
 from scanbridge.io.pictures.mask_colours import colour_value
 
 TABLE, BIDS_TABLE = "dataset.json", "dseg.tsv"
@@ -25,14 +24,9 @@ def read_label_table(folder: Path) -> tuple[Structure, ...]:
     return table_in(folder / TABLE) if (folder / TABLE).is_file() else ()
 
 
-def table_near(labels: Sequence[Path], root: Path) -> tuple[Structure, ...]:
-    """From a `dataset.json` or BIDS's `dseg.tsv` in the first label's folder, or in one above it up to `root`."""
-    for label in labels[:1]:
-        for folder in (folder for folder in label.parents if folder.is_relative_to(root)):
-            bids = (path for path in (folder / f"{stem_of(label)}.tsv", folder / BIDS_TABLE) if path.is_file())
-            if table := read_label_table(folder) or next(map(_bids_table, bids), ()):
-                return table
-    return ()
+def read_table(path: Path) -> tuple[Structure, ...]:
+    """The structures in a BIDS table or a JSON file."""
+    return _bids_table(path) if path.suffix == ".tsv" else table_in(path)
 
 
 def _bids_table(path: Path) -> tuple[Structure, ...]:

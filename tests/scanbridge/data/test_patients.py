@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY, blob_case, blob_folder, failure, read, run, save, save_dicom, save_itk
 
 from scanbridge.data.layouts import find_domains
-from scanbridge.data.patients import patients_by_name
+from scanbridge.data.patient_names import grouping_of
 from scanbridge.data.scoring import labelled_cases
 from scanbridge.data.stored_splits import StoredSplits
 from scanbridge.data.study import Study
@@ -35,6 +35,11 @@ STYLES = [
 ]
 
 
+def kept_together(names, are_pictures=False):
+    grouping = grouping_of(names, are_pictures)
+    return grouping.patients | grouping.kin
+
+
 def scans_of(style, n):
     return [style.format(n=n + 1, scan=scan, side=side, person=PEOPLE[n]) for scan, side in ((1, "L"), (2, "R"))]
 
@@ -43,7 +48,7 @@ def scans_of(style, n):
 @pytest.mark.parametrize("count", [3, 6])
 def test_a_patients_scans_are_grouped_by_their_names(style, count):
     groups = [scans_of(style, n) for n in range(count)]
-    patients = patients_by_name([name for group in groups for name in group])
+    patients = kept_together([name for group in groups for name in group])
     assert [len({patients[name] for name in group}) for group in groups] == [1] * count
     assert len(set(patients.values())) == count
 
@@ -51,13 +56,13 @@ def test_a_patients_scans_are_grouped_by_their_names(style, count):
 @pytest.mark.parametrize("style", ["ct_{:02}", "T1_{}", "slice{}", "LIDC-IDRI-{:04}", "2023_case{}", "1.2.840.{}"])
 def test_plainly_numbered_scans_are_each_a_patient(style):
     names = [style.format(n) for n in range(1, 9)]
-    assert patients_by_name(names) == dict(zip(names, names, strict=True))
+    assert kept_together(names) == dict(zip(names, names, strict=True))
 
 
 @pytest.mark.parametrize("style", ["202{few}_{n:03}", "hospital{few}_scan{n}"])
 def test_a_number_with_few_values_is_no_patient(style):
     names = [style.format(few=n // 10, n=n) for n in range(20)]
-    assert len(set(patients_by_name([*names, "extra_99"]).values())) == 21
+    assert len(set(kept_together([*names, "extra_99"]).values())) == 21
 
 
 def visits(folder, patients=5):
