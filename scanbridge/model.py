@@ -44,11 +44,11 @@ class Model(Segmenter):
             raise UserError(f"The model translates to {', '.join(item['targets'])}. Choose one as `to`.")
         return like(replace(first, is_picture=item["image"].meta["is_picture"]), image)
 
-    def export(self, out: PathLike, format: str | None = None, public: bool = False) -> str:
+    def export(self, out: PathLike, format: str | None = None, public: bool = False, domain: str | None = None) -> str:
         """As `scanbridge export`. Returns where the model went."""
         from scanbridge.sharing.export import export  # applying a model needs none of its imports
 
-        return export(self.folder, out, format, public, self.trust)
+        return export(self.folder, out, format, public, self.trust, domain)
 
     def ready(self) -> Model:
         """Load the weights now, so that wrong ones are an error now."""

@@ -180,7 +180,8 @@ def _pool_folds(runs: Sequence[str], data: Sequence[str], options: Namespace) ->
 
 
 def export(options: Namespace) -> None:
-    print(f"Wrote {_open(options.model, options).export(options.out, options.format, options.public)}")
+    model = _open(options.model, options)
+    print(f"Wrote {model.export(options.out, options.format, options.public, options.domain)}")
 
 
 def label(options: Namespace) -> None:

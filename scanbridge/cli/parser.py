@@ -168,7 +168,12 @@ def build_parser() -> Parser:
     export = command("export", "write a model for others to use, or publish it")
     export.add_argument("model", metavar="MODEL", help=MODEL)
     export.add_argument("--out", required=True, metavar="PATH", help="a new folder or zip, or hf://owner/name")
-    export.add_argument("--format", choices=("folder", "zip", "onnx"), help="default: zip for a .zip, else folder")
+    export.add_argument(
+        "--format",
+        choices=("folder", "zip", "onnx", "standalone"),
+        help="default: zip for a .zip, else folder; standalone runs with MONAI alone",
+    )
+    export.add_argument("--domain", metavar="NAME", help="of a standalone bundle; default: the one last adapted to")
     export.add_argument("--public", action="store_true", help="let anyone download it from the hub")
     _add_trust(export)
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from monai.data import MetaTensor, PILReader
 from monai.transforms import LoadImaged, Transform
+from monai.utils import ensure_tuple
 from PIL import Image, ImageOps
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
@@ -19,7 +20,7 @@ VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 def list_scans(dataset_dir: str | None, several_channels: bool = False) -> list[dict[str, Any]]:
     """One file, or those in a folder. With `several_channels`, case_0000 and case_0001 are one scan."""
     if dataset_dir is None:
-        raise ValueError("Name a scan, or a folder of scans, as --dataset_dir.")
+        return []  # the Model Zoo checks a bundle without any data
     path = Path(str(dataset_dir)).expanduser()
     cases: dict[str, list[str]] = {}
     names = set()
@@ -33,6 +34,17 @@ def list_scans(dataset_dir: str | None, several_channels: bool = False) -> list[
     if not cases:
         raise ValueError(f"{path}: is no scan, and holds none. Give files that end in {', '.join(VOLUMES + PICTURES)}.")
     return [{"image": files if files[1:] else files[0]} for files in cases.values()]
+
+
+def require_scans(scans: Sequence[Any]) -> None:
+    """MONAI would only warn."""
+    if not scans:
+        raise ValueError("There are no scans to work on. Name a file or a folder as --dataset_dir.")
+
+
+def mask_suffix(scans: Sequence[Mapping[str, Any]]) -> str:
+    files = [file for scan in scans for file in ensure_tuple(scan["image"])]
+    return ".png" if all(file.lower().endswith(PICTURES) for file in files) else ".nii.gz"
 
 
 class UprightPictureReader(PILReader):
@@ -50,7 +62,7 @@ class UprightPictureReader(PILReader):
             raise ValueError(f"{file.filename}: holds several pictures. Save them one a file, or as NIfTI.")
         picture = ImageOps.exif_transpose(file)
         assert picture is not None
-        if picture.mode[0] in "IF":  # grey with more than 8 bits, which `convert` would cut off
+        if picture.getbands() in (("L",), ("I",), ("F",)):  # grey already, perhaps with more bits than `convert` keeps
             return picture
         return picture.convert("RGB" if self.colour else "L")
 

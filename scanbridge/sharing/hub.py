@@ -54,7 +54,7 @@ def publish(bundle: Path, address: PathLike, public: bool) -> None:
         hub, name, branch = HfApi(), match["repository"], match["revision"]
         hub.create_repo(name, private=not public, exist_ok=True)
         existing = hub.model_info(name)
-        _check_content(existing, f"hf://{name}")
+        _check_content(existing, bundle, f"hf://{name}")
         if not existing.private and not public:
             raise UserError(f"hf://{name}: is public. Add --public to let anyone download the model.")
         if existing.private and public:
@@ -62,8 +62,8 @@ def publish(bundle: Path, address: PathLike, public: bool) -> None:
         if branch:
             if not branch.startswith("refs/"):  # such as a pull request's, which only the hub makes
                 hub.create_branch(name, branch=branch, exist_ok=True)
-            _check_content(hub.model_info(name, revision=branch), f"hf://{name}@{branch}")
-        hub.upload_folder(repo_id=name, folder_path=bundle, revision=branch, delete_patterns="configs/*")
+            _check_content(hub.model_info(name, revision=branch), bundle, f"hf://{name}@{branch}")
+        hub.upload_folder(repo_id=name, folder_path=bundle, revision=branch, delete_patterns=["configs/*", "scripts/*"])
 
 
 def _header(bundle: Path) -> str:
@@ -75,7 +75,9 @@ def _header(bundle: Path) -> str:
     return "\n".join(["---", *fields, "---\n\n"])
 
 
-def _check_content(existing: ModelInfo, address: str) -> None:
+def _check_content(existing: ModelInfo, bundle: Path, address: str) -> None:
+    """Only a bundle of the same kind is replaced. Of any other, files would be left that do not fit the new weights."""
     files = {file.rfilename for file in existing.siblings or ()} - {".gitattributes", "README.md"}
-    if files and PLAN not in files:
-        raise UserError(f"{address}: holds something other than a scanbridge model. Choose another name.")
+    kind, sign = ("scanbridge model", PLAN) if (bundle / PLAN).is_file() else ("standalone bundle", "scripts/slabs.py")
+    if files and sign not in files:
+        raise UserError(f"{address}: holds something other than a {kind}. Choose another name.")

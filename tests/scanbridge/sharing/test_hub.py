@@ -126,6 +126,20 @@ def test_the_hub_shows_the_licence_and_the_scores_and_gives_them_back(hub, tmp_p
     assert (metadata["weights_licence"], metadata["eval_metrics"]["Dice on cine"]) == ("CC BY-NC-SA 4.0", 88.2)
 
 
+@pytest.mark.slow
+def test_a_standalone_bundle_replaces_only_its_own_kind(hub):
+    def export(*options):
+        return finished("export", "heart", "--out", "hf://lab/heart", *options, env=hub.environment)
+
+    for _ in range(2):
+        assert export("--format", "standalone")[0] == 0
+    files = hub.repositories["lab/heart"]["files"]
+    assert "scripts/convnext.py" in files
+    assert ModelCard(files["README.md"].decode()).data.license == "cc-by-nc-sa-4.0"
+    status, output = export()
+    assert (status, "holds something other than a scanbridge model" in output) == (1, True)
+
+
 def test_a_branch_is_made_or_reused_and_main_left_alone(hub, tmp_path):
     def export(model, out):
         return finished("export", model, "--out", out, env=hub.environment)
