@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scanbridge.common.files import read_json
-from scanbridge.installed import BUNDLES, pretrained_bundles
+from scanbridge.common.files import read_json, write_json
+from scanbridge.installed import BUNDLES, installed_bundle, pretrained_bundles
 from scanbridge.planning.plan import Plan
+from scanbridge.sharing.metadata import METADATA
 from scanbridge.sharing.terms import LICENSE, licence_text, terms_of
 from scanbridge.sharing.usable_configs import usable_configs
 
@@ -49,6 +50,13 @@ def copies() -> dict[Path, bytes]:
     return licences | {copy: original.read_bytes() for copy, original in originals.items()}
 
 
+def renew_metadata(model: Path) -> None:
+    """A pretrained model has today's configs, so it has their version and needs their packages."""
+    current = read_json(installed_bundle(Plan.of_bundle(model).bundle) / METADATA)
+    renewed = {key: value for key, value in current.items() if key.endswith("version") or key == "changelog"}
+    write_json(model / METADATA, read_json(model / METADATA) | renewed)
+
+
 def unusable() -> list[Path]:
     """Configs that a pretrained model holds and should not."""
     held = {file for file in BUNDLES.glob("pretrained/*/configs/*") if file.name != "metadata.json"}
@@ -70,6 +78,8 @@ def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def main() -> int:
     for copy, content in copies().items():
         copy.write_bytes(content)
+    for model in pretrained_bundles().values():
+        renew_metadata(model)
     for config in unusable():
         config.unlink()
     drifted = {variant: ids for variant, allowed in VARIANTS.items() if (ids := differing_ids(variant) ^ allowed)}
