@@ -232,7 +232,7 @@ def test_a_3d_network_is_refused(tmp_path, capsys, form):
     assert "cannot hold a 3D network" in failure(capsys, "export", bundle, "--format", form, "--out", tmp_path / "out")
 
 
-@pytest.mark.parametrize(("ids", "side"), [({}, 45), ({"picture_side": None}, 200)])
+@pytest.mark.parametrize(("ids", "side"), [({}, 45), ({"picture_side": 0}, 200)])
 def test_a_picture_of_an_unusual_size_is_rescaled_unless_told(tmp_path, ids, side):
     grid = {"dimensions": 2, "plane": None, "unit": "pixel", "patch": [1, 32, 32], "picture_side": 39}
     bundle = exported(random_model(tmp_path / "model", args=TINY_UNET, **grid), tmp_path / "bundle")
