@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import MetaTensor, PILReader
 from monai.transforms import LoadImaged, Transform
@@ -103,7 +104,9 @@ class TakeChannelsd(Transform):
             if not (is_measured := channel.isfinite()).all():
                 channel[~is_measured] = channel[is_measured].min()
         affine = torch.as_tensor(image.affine, dtype=torch.float64)
-        return {**data, "image": MetaTensor(voxels, meta=image.meta | {"affine": affine, "original_affine": affine})}
+        # A picture's mask has a third axis too. MONAI Label would otherwise take its channel for one.
+        grid = {"affine": affine, "original_affine": affine, "spatial_shape": np.array(voxels.shape[1:])}
+        return {**data, "image": MetaTensor(voxels, meta=image.meta | grid)}
 
 
 class RequireHounsfieldd(Transform):

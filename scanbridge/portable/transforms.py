@@ -75,12 +75,12 @@ class MaskOnInputGridd(Transform):
         affine, shape = np.array(meta["original_affine"]), [int(side) for side in meta["spatial_shape"]]
         seen = nib.orientations.axcodes2ornt(self.axcodes or stored_axcodes(affine))
         back = nib.orientations.ornt_transform(seen, nib.io_orientation(affine))
-        size = [(*shape, 1)[int(axis)] for axis in back[:, 0]]
+        size = [shape[int(axis)] for axis in back[:, 0]]
 
         best, mask = torch.zeros(size), torch.zeros(size, dtype=torch.uint8)
         for number, small in enumerate(data["pred"].as_subclass(torch.Tensor).cpu()):
             probability = F.interpolate(small[None, None], size, mode="trilinear")[0, 0]
             mask.masked_fill_(probability > best, number)
             torch.maximum(best, probability, out=best)
-        voxels = nib.orientations.apply_orientation(mask.numpy(), back).reshape(1, *shape).copy()
+        voxels = nib.orientations.apply_orientation(mask.numpy(), back)[None].copy()
         return {**data, "pred": MetaTensor(voxels, meta=meta | {"affine": torch.from_numpy(affine)})}

@@ -367,6 +367,19 @@ def test_real_scans_get_our_masks_without_scanbridge(real_data, tmp_path, model,
     assert_gives_our_masks(masks, model, scans, domain)
 
 
+@pytest.mark.slow
+def test_monai_label_gives_a_picture_its_mask(real_data, tmp_path):
+    exported("fundus_vessels", tmp_path / "bundle")
+    picture = min((real_data / "fundus/hrf/imagesTs").iterdir())
+    request = {"image": str(picture), "result_extension": ".png", "result_dtype": "uint8"}
+    script = "import shutil; from monailabel.tasks.infer.bundle import BundleInferTask as Task; "
+    script += f"shutil.copy(Task('bundle', {{}})({request})[0], 'served.png')"
+    status, output = call(python_with_monai_label(), "-c", script, cwd=tmp_path)
+    assert status == 0, output
+    ours = scanbridge.load("fundus_vessels").segment(picture).mask
+    assert_agree(np.asarray(Image.open(tmp_path / "served.png")), ours)
+
+
 def python_with_label_alone(folder):
     """It has the folders of MONAI Label's environment, but not the `.pth` files by which a checkout is found."""
     with_ours = python_with_monai_label()
