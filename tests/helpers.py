@@ -17,6 +17,7 @@ import torch
 from ignite.engine import Events
 
 from scanbridge.cli.main import main
+from scanbridge.data.layouts import input_domains, require_distinct
 from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
 
@@ -209,3 +210,10 @@ def hostile_copy(model, folder):
         code = f"$open({str(marker)!r}, 'w').close()"
         config.write_text(json.dumps(read(config) | {"initialize": [code], "trust": f"{code} or False"}))
     return bundle, marker
+
+
+def find_inputs(arguments, most_files=1):
+    """The cases that `segment` would take."""
+    cases = [case for domain in input_domains(arguments, most_files) for case in domain.cases]
+    require_distinct(cases)
+    return cases

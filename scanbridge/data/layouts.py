@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from scanbridge.common.errors import UserError
+from scanbridge.common.errors import UserError, warn_once
 from scanbridge.common.files import PathLike
 from scanbridge.data.dataset import Case, Domain, Part, Split, Structure
 from scanbridge.data.discovery.case_lists import is_list, listed_domains
@@ -76,15 +76,8 @@ def require_distinct_names(domains: Sequence[Domain]) -> None:
             )
 
 
-def find_inputs(arguments: DataArgument, most_files: int = 1) -> list[Case]:
-    """The scans in INPUT arguments, each a file, a DICOM series, a folder of those, or a list."""
-    cases = [case for domain in input_domains(arguments, most_files) for case in domain.cases]
-    require_distinct(cases)
-    return cases
-
-
 def input_domains(arguments: DataArgument, most_files: int = 1) -> list[Domain]:
-    """INPUT arguments with what their layouts tell: a name, and labels."""
+    """The scans in INPUT arguments, each a file, a DICOM series, a folder of those, or a list."""
     domains: list[Domain] = []
     loose: dict[tuple[Path, bool], list[Case]] = {}
     for path in _without_masks(one_file_a_series(Path(each).expanduser().absolute() for each in as_list(arguments))):
@@ -226,7 +219,14 @@ def _by_general_rule(folder: Path, most_files: int) -> list[Domain]:
         raise UserError(f"{folder}: holds no scans. Expected DICOM series, or files ending {', '.join(SUFFIXES)}.")
     if inner := _data_set_inside(folder, found.scans):
         return _domains_in(inner, most_files)
-    cases = cases_of(found.scans, folder, may_join=len(read_channel_names(folder)) != 1)
+    channels = read_channel_names(folder)
+    cases = cases_of(found.scans, folder, may_join=len(channels) != 1)
+    if not channels and cases[0].channels == ("t1", "t2") and len({file.name for file in cases[0].images}) == 1:
+        warn_once(
+            f"{folder}: its folders t1 and t2 are read as two sequences of one case, but could be two visits. "
+            'Say which in dataset.json: {"channel_names": ["t1", "t2"]} for sequences, or '
+            '{"channel_names": ["MR"]} for visits.'
+        )
     warn_of_left_out(folder, found.left_out.items())
     return [_with_labels(_with_whole_cases(_folder_domain(folder, "scans", cases), most_files), found)]
 

@@ -13,16 +13,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scanbridge.data.dataset import SIDES
-from scanbridge.data.discovery.path_words import SEQUENCE
+from scanbridge.data.discovery.path_words import SCAN_WORDS, SEQUENCE
 
 FEWEST_PATIENTS = 3  # to split by
 MANY_PEOPLE = 8  # more than a folder has sequences or diseases
+MOST_VOLUMES = 50  # of one patient
 
-PATIENT = "patient|pat|pt|p|subject|subj|sub|participant|case|id|animal|mouse|rat"
+PERSON = "patient|pat|subject|subj|participant|animal|mouse|rat"
+PATIENT = f"{PERSON}|pt|p|sub|case|id"  # these may also number the scans of a PERSON
 SITE = "site|center|centre|hospital|batch"
 VISIT = "ses|session|visit|tp|timepoint|day|week|month|year|frame|phase|slice|run"
 DATE = re.compile(r"(?<![\dA-Za-z])(?:19|20)\d\d([-_.]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])(?!\d)")
-FIELD = re.compile(rf"(?:(?:{PATIENT}|{SITE}|{VISIT})[-_ ](?=\d))?[^\W_]+", re.IGNORECASE)
+FIELD = re.compile(rf"(?:sub-|(?:{PATIENT}|{SITE}|{VISIT})[-_ ](?=\d))?[^\W_]+", re.IGNORECASE)
 NUMBERED = re.compile(r"(?P<word>[^\W\d_]*)[-_ ]?(?P<number>\d+)(?P<tail>[^\W\d_]*$)?")
 
 
@@ -104,6 +106,8 @@ def _fields(chunk: re.Match[str], usual_shapes: set[str]) -> list[_Field]:
     numbers = list(NUMBERED.finditer(text))
     if text in SIDES or (SEQUENCE.fullmatch(text) and text not in ("t1", "t2")):
         return []
+    if re.match(r"sub-\D", text):  # BIDS allows letters in an id
+        return [_Field("sub", text.removeprefix("sub-"), True, chunk.end())]
     if not numbers or (len(numbers) > 1 and _shape(text) not in usual_shapes) or re.fullmatch(SITE, numbers[0]["word"]):
         return [_Field("", text, bool(numbers) and not re.match(SITE, text), chunk.end())]
     tails = ["" if match["tail"] in (None, *SIDES) else match["tail"] for match in numbers]
@@ -114,7 +118,8 @@ def _fields(chunk: re.Match[str], usual_shapes: set[str]) -> list[_Field]:
 
 
 def _named_id(row: Sequence[_Field]) -> int | None:
-    return next((at for at, each in enumerate(row) if re.fullmatch(PATIENT, each.word)), None)
+    named = (at for words in (PERSON, PATIENT) for at, each in enumerate(row) if re.fullmatch(words, each.word))
+    return next(named, None)
 
 
 def _unnamed_ids(
@@ -125,34 +130,67 @@ def _unnamed_ids(
     first, second = ({name: rows[name][own[n]].value for name, own in ids.items() if len(own) > n} for n in (0, 1))
     words = {name: row[0].text for name, row in rows.items() if row and not (row[0].is_id and not row[0].word)}
     words = {name: rows[name][0].word or word for name, word in words.items()}
-    firsts, seconds, people = (len(set(column.values())) for column in (first, second, words))
+    last = {name: row[-1].text for name, row in rows.items() if len(row) > 1 and not row[-1].is_id}
+    firsts, seconds, people, lasts = map(_count, (first, second, words, last))
     # The last of several numbers counts a patient's scans, as in `TCGA-18-5592_0`.
     places = {name: own[max(0, len(own) - 2)] for name, own in ids.items() if own}
     whole = {name: own[-1] for name, own in ids.items() if own}
 
-    if people >= MANY_PEOPLE or people > max(firsts, FEWEST_PATIENTS - 1):  # `smith_1`, `jones_1`; or `ulm_1`, `bonn_1`
+    if people >= MANY_PEOPLE or people > max(firsts, FEWEST_PATIENTS - 1, lasts - 1):  # `smith_1`, or `ulm_1`
         return {name: 0 for name in words if not ids[name]} | places, [words], None
-    if not first:  # `pre_smith` and `post_smith`
-        last = {name: row[-1].text for name, row in rows.items() if len(row) > 1}
-        return {}, [last] * (len(set(last.values())) >= FEWEST_PATIENTS), None
     if not second:
-        return places, [first] * (firsts >= FEWEST_PATIENTS), None
+        if firsts < FEWEST_PATIENTS:  # `pre_smith` and `post_smith`
+            return places, [last] * (lasts >= FEWEST_PATIENTS), _rivals(words, last)
+        if _can_split([first, last]) and lasts >= MANY_PEOPLE:  # `001_smith` and `002_smith`
+            return places, [first, last], None
+        # The numbers may count each person's scans if they start anew for most words, and those are not like `site2`.
+        counted = {word for name, word in words.items() if first.get(name) in ("0", "1") and not re.match(SITE, word)}
+        may_count = 2 * len(counted) > people and (are_pictures or firsts <= MOST_VOLUMES)
+        rivals = _rivals(first, last) if lasts > firsts else _rivals(words, first) if may_count else None
+        return places, [first], rivals
 
-    example = next(iter(second))
-    rivals = (example, first[example], second[example])
     firsts = len({rows[name][ids[name][0]].text for name in second})
     if firsts < FEWEST_PATIENTS <= seconds:  # `2021_007`, unless these are two patients' slices
-        return (places, [first], rivals) if are_pictures else (whole, [second], None)
-    # Volumes such as `02_117` may be a hospital's patients just as well as a patient's scans.
-    is_unclear = seconds > firsts and not are_pictures
+        example = next(iter(second))
+        return (
+            (places, [first], (example, first[example], second[example])) if are_pictures else (whole, [second], None)
+        )
+    # Volumes such as `02_117` may be a hospital's patients just as well as a patient's scans, and so may `wk2_pig3`.
+    has_word = firsts < MANY_PEOPLE and all(rows[name][ids[name][1]].word not in {"", *SCAN_WORDS} for name in second)
+    is_unclear = (seconds > firsts or (has_word and seconds >= FEWEST_PATIENTS)) and not are_pictures
     places = whole if is_unclear else places
-    holders = Counter(value for _, value in {(first[name], value) for name, value in second.items()})
-    recurs = 2 * sum(holders[value] > 1 for value in second.values()) > len(second)
-    if not recurs or (are_pictures and seconds > firsts):
+    if not _recurs(first, second) or (are_pictures and seconds > firsts):
         return places, [first], None
-    if len(set(_labelled(list(first), [first, second], {}).values())) >= FEWEST_PATIENTS:
+    if _can_split([first, second]):
         return places, [first, second], None
-    return places, [first], rivals if is_unclear else None
+    return places, [first], _rivals(first, second) if is_unclear else None
+
+
+def _count(column: Mapping[str, str]) -> int:
+    return len(set(column.values()))
+
+
+def _can_split(columns: Sequence[Mapping[str, str]]) -> bool:
+    """Whether enough groups remain once the names that share a value in any of the columns are kept together."""
+    names = list(dict.fromkeys(name for column in columns for name in column))
+    return _count(_labelled(names, columns, {})) >= FEWEST_PATIENTS
+
+
+def _recurs(first: Mapping[str, str], second: Mapping[str, str]) -> bool:
+    """Whether most names have a `second` value that also comes after another `first` one."""
+    holders = Counter(value for _, value in {(first.get(name), value) for name, value in second.items()})
+    return 2 * sum(holders[value] > 1 for value in second.values()) > len(second)
+
+
+def _rivals(first: Mapping[str, str], second: Mapping[str, str]) -> tuple[str, str, str] | None:
+    """A name with its two values, if either column may be the patient and no split is sound for both."""
+    if (
+        min(_count(first), _count(second)) < FEWEST_PATIENTS
+        or not _recurs(first, second)
+        or _can_split([first, second])
+    ):
+        return None
+    return next(((name, first[name], second[name]) for name in second if name in first), None)
 
 
 def _labelled(names: Sequence[str], links: Sequence[Mapping[str, Hashable]], ends: Mapping[str, int]) -> dict[str, str]:

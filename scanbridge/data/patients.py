@@ -39,7 +39,7 @@ def with_patients(domain: Domain) -> Domain:
         doubt = (
             f"{domain.folder}: in names such as {name}, the patient could be {first} or {second}, and no test split is "
             "sound for both. Fill in the column `patient` of the list that `scanbridge check DATA --list cases.csv` "
-            "writes, and give that list."
+            "writes, and give that list. If each scan is of another patient, copy the column `case` into it."
         )
     return replace(domain, cases=tuple(cases), patient_doubt=doubt)
 

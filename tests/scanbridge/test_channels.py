@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from helpers import TINY, blob_case, failure, make_plan, read, run, save, voxels
+from helpers import TINY, blob_case, failure, find_inputs, make_plan, read, run, save, voxels
 from monai.data import MetaTensor
 from PIL import Image
 
 import scanbridge
 from scanbridge.common.errors import UserError
 from scanbridge.data.items import image_item
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.inference.memory import as_source

@@ -47,7 +47,7 @@ def check_folders(domains: Sequence[Domain]) -> Findings:
     findings.problems += mismatched_structures(domains) + unlike_numbers(domains, findings.seen)
     for domain in domains:
         note_shared_patients(domain, findings)
-        findings.warnings += [domain.patient_doubt] if domain.patient_doubt else []
+        findings.warnings += [domain.patient_doubt] if domain.patient_doubt and not domain.part("test") else []
     return findings
 
 

@@ -47,13 +47,26 @@ def note_shared_patients(domain: Domain, findings: Findings) -> None:
     training = [case for case in domain.part("train") if case.split != "validation"]
     earlier: dict[str, tuple[str, Case]] = {}
     for part, cases in (("training", training), ("validation", validation), ("test", domain.part("test"))):
+        namesakes = []
         for case in (case for case in cases if case.patient):
             other_part, twin = earlier.setdefault(str(case.patient), (part, case))
-            if other_part != part:
-                how = "is listed as" if domain.lists_patients else "is named like"
-                sign = "has the patient id of" if is_proven(case.patient) else f"{how} a scan of the same patient as"
+            if other_part == part:
+                continue
+            other = f"the {other_part} scan {twin.image}"
+            remedy = f"Keep each patient in one part, or a {part} score may be too high."
+            if is_proven(case.patient):
                 # The validation curve chooses nothing, so a leak into it spoils no model and no test score.
-                (findings.problems if is_proven(case.patient) and part == "test" else findings.warnings).append(
-                    f"{case.image}: {sign} the {other_part} scan {twin.image}. "
-                    f"Keep each patient in one part, or a {part} score may be too high."
-                )
+                said = findings.problems if part == "test" else findings.warnings
+                said.append(f"{case.image}: has the patient id of {other}. {remedy}")
+            elif domain.lists_patients:
+                findings.warnings.append(f"{case.image}: is listed as a scan of the same patient as {other}. {remedy}")
+            else:
+                namesakes.append((case, other))
+        for case, other in namesakes[:1]:
+            more = ", ".join(each.name for each, _ in namesakes[1:])
+            findings.warnings.append(
+                f"{case.image}: is named like a scan of the same patient as {other}."
+                + f" The names of {more} recur likewise." * bool(more)
+                + f" If they are different people, all is well. Otherwise a {part} score may be too high, so keep each "
+                "patient in one part."
+            )

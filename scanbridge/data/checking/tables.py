@@ -13,6 +13,9 @@ from scanbridge.data.labels.labelling import misnamed
 from scanbridge.data.labels.maps import WHITE
 from scanbridge.data.labels.structures import table_of
 
+# Only warned of, since a void may be a true structure, as in a bone or an implant.
+VOID_NAMES = {"void", "unlabelled", "unlabeled", "ignored"}
+
 
 def _tables(domains: Sequence[Domain]) -> dict[Domain, tuple[Structure, ...]]:
     """Of the labelled domains. One that cannot be read has been reported already."""
@@ -60,10 +63,23 @@ def unlike_numbers(domains: Sequence[Domain], seen: dict[Case, Seen]) -> list[st
 
 
 def unnamed_void(domain: Domain, table: Sequence[Structure] | None, seen: dict[Case, Seen]) -> list[str]:
-    """Without a table every value is a structure, but 255 beside 1, 2 and so on usually marks unlabelled pixels."""
-    *others, last = sorted({0}.union(*(seen[case].values or () for case in domain.cases if case in seen)))
-    if table or last != WHITE or len(others) < 2 or others != list(range(len(others))):
+    """Values that count as structures and seem to be none: by their names, or as 255 beside 1, 2 and so on."""
+    if table:
+        return [
+            f"{domain.folder}: {structure.name!r} counts as a structure. If it marks voxels that nobody labelled, call "
+            f'it "{IGNORE}" in dataset.json.'
+            for structure in table
+            if structure_key(structure.name) in VOID_NAMES
+        ]
+    labels = [set(seen[case].values or ()) for case in domain.cases if case in seen]
+    *others, last = sorted({0}.union(*labels))
+    if last != WHITE or len(others) < 2 or others != list(range(len(others))):
         return []
+    if others == [0, 1] and all(len(values) < 2 for values in labels):
+        return [
+            f"{domain.folder}: some masks hold 1 and others {WHITE}, and those count as two structures. If they are "
+            'one, name it in a dataset.json, as in {"labels": {"1": "lesion"}}.'
+        ]
     return [
         f"{domain.folder}: its labels have no names, so the value {WHITE} counts as a structure. If it marks voxels "
         f'that nobody labelled, say so in a dataset.json: {{"labels": {{"{IGNORE}": {WHITE}}}}}.'

@@ -10,6 +10,7 @@ import numpy as np
 MOST_COMPARED = 30  # cases
 # An organ's size is steady from case to case, and a lesion's is not. This is its upper quartile over its lower one.
 STEADY = 2.0
+FEW_CASES = 6  # so few that two which agree on a structure are a third of them
 RARE = 0.1  # of the cases
 
 
@@ -45,7 +46,7 @@ def undrawn_organs(cases: Mapping[str, Anatomy]) -> dict[str, list[str]]:
         having = [anatomy for anatomy in cases.values() if name in anatomy.places]
         lacking = {case: anatomy for case, anatomy in cases.items() if name not in anatomy.places}
         low, usual, high = np.percentile([anatomy.places[name].volume for anatomy in having], [25, 50, 75])
-        if high > STEADY * low or len(having) < min(3, len(lacking) + 1):
+        if high > STEADY * low or len(having) < (2 if len(cases) <= FEW_CASES else 3):
             continue
         # A single slice may pass above or below any organ.
         if having[0].is_slice and not are_rare(len(lacking), len(cases)):

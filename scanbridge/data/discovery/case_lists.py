@@ -33,7 +33,7 @@ NO_NAMES = {"path", "paths", "file", "files", "filename", "file name"}  # `image
 TEXT_COLUMNS = {"case": "case", "split": "split", "domain": "domain"} | dict.fromkeys(
     ("patient", "patientid", "subject", "subjectid"), "patient"
 )
-NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}  # in a column of files
+NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}  # as programs write an empty cell
 
 
 @dataclass
@@ -151,9 +151,9 @@ def _table_rows(path: Path) -> list[Row]:
         cells = [line[at] if at < len(line) else "" for line in lines.values()]
         if column := _text_column(title):
             for row, cell in zip(rows, cells, strict=True):
-                row.text[column] = cell
+                row.text[column] = _filled(cell)
             continue
-        files = {at: _file(cell, path) for at, cell in enumerate(cells) if cell.lower() not in NO_VALUE}
+        files = {at: _file(cell, path) for at, cell in enumerate(cells) if _filled(cell)}
         kind, name = _file_column(title, list(files.values()), path)
         for place, file in files.items() if kind else ():
             if kind == "image":
@@ -165,6 +165,10 @@ def _table_rows(path: Path) -> list[Row]:
     for row in rows if "" in names or len(names) == 1 else ():
         row.labels = [("" if name.isdecimal() else name, file) for name, file in row.labels]
     return rows
+
+
+def _filled(cell: str) -> str:
+    return "" if cell.lower() in NO_VALUE else cell
 
 
 def _text_column(title: str) -> str | None:
@@ -238,8 +242,8 @@ def _datalist_rows(path: Path) -> list[Row]:
                         raise UserError(f"{row.place}: has {file!r} where the path of a file belongs. Correct it.")
                     files.append(("", _file(file, path)))
             for name, value in entry.items():
-                if (column := _text_column(name)) in ("case", "patient") and value is not None:
-                    row.text[column] = str(value)
+                if (column := _text_column(name)) in ("case", "patient"):
+                    row.text[column] = _filled(str(value).strip())
                 elif name not in ("image", label_key) and isinstance(value, str) and suffix_of(Path(value)):
                     warn_once(f"{path}: its key {name!r} is not used. Those that count are image, label and patient.")
             rows.append(row)

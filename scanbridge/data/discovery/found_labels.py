@@ -19,6 +19,7 @@ from scanbridge.data.discovery.label_tables import with_own_tables
 from scanbridge.data.discovery.mask_names import (
     are_remarks,
     can_be_structure,
+    declared_names,
     names_its_structures,
     remainders,
     unexplained,
@@ -27,6 +28,7 @@ from scanbridge.data.discovery.mask_names import (
 from scanbridge.data.discovery.pairing import Match, Names, match_masks
 from scanbridge.data.discovery.path_words import Words, words_in
 from scanbridge.data.labels.files import USE_A_LIST, Label, StructureFiles, TabledFile
+from scanbridge.data.labels.ignoring import without_ignore
 from scanbridge.io.dicom.labels import referenced_series
 from scanbridge.io.formats import is_dicom
 
@@ -47,7 +49,9 @@ def with_found_labels(domain: Domain, masks: Sequence[Path], dicom_labels: Seque
         by_case[matches[mask].cases[0]].append(mask)
     used = {case: _nearest(case, own, left) for case, own in by_case.items()}
     left = {mask: left[mask] for own in used.values() for mask in own}
-    varying = varying_names(left)
+    varying, by_table = varying_names(left), declared_names(left, domain.structures)
+    if by_table and all(len({by_table[mask] for mask in own}) == len(own) for own in used.values()):
+        varying = by_table
     named = {case: {mask: varying[mask] for mask in own} for case, own in used.items()}
 
     strays = tuple(mask for mask in (*masks, *dicom_labels) if mask not in matches)
@@ -55,12 +59,10 @@ def with_found_labels(domain: Domain, masks: Sequence[Path], dicom_labels: Seque
     plain = replace(plain, stray_labels=strays).with_doubts(*doubts)
     declared = {structure_key(structure.name) for structure in plain.structures}
     said, has_one_each = set(varying.values()), len(used) == len(left)
-    if has_one_each and not any(said):
+    if has_one_each and (not any(said) or (are_remarks(said) and len(declared & set(map(structure_key, said))) < 2)):
         has_own_tables = any(isinstance(case.label, TabledFile) for case in plain.cases)
         name = None if has_own_tables else _one_structure(left, plain.structures)
         return _labelled(plain, {c: StructureFiles.of({name: own[0]}) for c, own in used.items()}) if name else plain
-    if has_one_each and are_remarks(said) and declared.isdisjoint(map(structure_key, said)):
-        return plain
     if pair := unexplained([list(own.values()) for own in named.values()], declared):
         return _in_doubt(plain, named, pair)
     files = {case: {name: mask for mask, name in own.items()} for case, own in named.items()}
@@ -102,13 +104,16 @@ def _nearest(case: Case, masks: list[Path], left: Mapping[Path, Words]) -> list[
 
 def _one_structure(left: Mapping[Path, Words], table: Sequence[Structure]) -> str | None:
     """The name that masks of one kind give their structure, as `p1_liver` does, if each holds one value."""
-    steps = next(iter(left.values()), ("",))
+    steps = min(left.values(), key=lambda steps: len(steps[-1]), default=("",))
     if table:
         said = [words[a:b] for words in map(words_in, steps) for b in range(len(words) + 1) for a in range(b)]
         keys = {structure_key(" ".join(run)) for run in said}
         named = [structure for structure in table if structure_key(structure.name) in keys]
-        if not named or len(table) == 1:
+        if len(without_ignore(table)) == 1:
             return None
+        if not named:  # by the table alone, `p1_kidney` would be whichever of its structures has the value 1
+            name = next((step for step in reversed(steps) if step), "")
+            return name if can_be_structure(name) and all(drawn_values(mask) in ([], [1]) for mask in left) else None
         structure = max(named, key=lambda structure: len(structure.name))
     elif can_be_structure(steps[-1]):
         structure = Structure(steps[-1], ())

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
-from scanbridge.data.dataset import structure_key
+from scanbridge.data.dataset import Structure, structure_key
 from scanbridge.data.discovery.pairing import Match, Names
 from scanbridge.data.discovery.path_words import (
     BATCH_WORDS,
@@ -38,8 +38,9 @@ VAGUE_WORDS = {"outline", "outlines", "drawn", "drawing", "roi", "target", "targ
 
 def remainders(matches: Mapping[Path, Match], names: Names) -> dict[Path, Words]:
     """Each mask's folders and name, without what its scan's path explains. `p1/p1_liver_mask` leaves `liver`."""
+    shared = names.shared_folders(matches)
     few, many = (
-        {mask: _remainder(mask, match, names, any_number) for mask, match in matches.items()}
+        {mask: _remainder(mask, match, names, shared, any_number) for mask, match in matches.items()}
         for any_number in (False, True)
     )
     # `7/liver_7` repeats its case's number if most masks do so. `7/rib_7` does so by chance.
@@ -51,7 +52,7 @@ def names_its_structures(mask: Path) -> bool:
     return suffix_of(mask) == SEGMENTS or (not suffix_of(mask) and mask.is_file())
 
 
-def _remainder(mask: Path, match: Match, names: Names, any_number: bool) -> Words:
+def _remainder(mask: Path, match: Match, names: Names, shared: Collection[Words], any_number: bool) -> Words:
     if names_its_structures(mask):
         return ("",)
     (case,), steps = match.cases, steps_to(mask, names.root)
@@ -63,7 +64,7 @@ def _remainder(mask: Path, match: Match, names: Names, any_number: bool) -> Word
         offset += len(words)
         if depth < len(steps) and (words in names.steps[case.name][:-1] or PART_FOLDER.fullmatch(step)):
             continue
-        for form in forms if words else ():
+        for form in forms if words and words not in shared else ():
             at = find_run(form, tuple("" if at in explained else word for at, word in enumerate(words)))
             if at is not None and (any_number or form == words or not all(map(str.isdecimal, form))):
                 explained |= set(range(at, at + len(form)))
@@ -98,19 +99,38 @@ def varying_names(left: Mapping[Path, Words]) -> dict[Path, str]:
     return {mask: "_".join(steps[start:]) for mask, steps in varying.items()}
 
 
+def declared_names(left: Mapping[Path, Words], table: Sequence[Structure]) -> dict[Path, str]:
+    """Where each mask's path has a step for one declared structure, as `anna/liver` and `liver_final` do, its name."""
+    subjects = {structure.name: _subject(structure.name) for structure in table}
+    names = {}
+    for mask, steps in left.items():
+        said = set(filter(None, map(_subject, steps)))
+        if len(found := [name for name, subject in subjects.items() if subject in said]) != 1:
+            return {}
+        names[mask] = found[0]
+    return names
+
+
+def _subject(name: str) -> frozenset[str]:
+    """The words that may say what a mask shows, with their numbers. `rib3_rater2` leaves `rib` and `3`."""
+    words = words_in(name)
+    own = {word for word in words if word.isalpha() and not SEQUENCE.fullmatch(word)}
+    own -= ROLE_WORDS | VAGUE_WORDS | BATCH_WORDS | VERSION_WORDS
+    return frozenset(own | {word for before, word in pairwise(words) if before in own and word.isdecimal()})
+
+
 def can_be_structure(name: str) -> bool:
-    words = {word for word in words_in(name) if not SEQUENCE.fullmatch(word)}
-    return any(map(str.isalpha, words - ROLE_WORDS - VAGUE_WORDS - BATCH_WORDS)) and not words & VERSION_WORDS
+    return bool(_subject(name)) and VERSION_WORDS.isdisjoint(words_in(name))
 
 
 def are_remarks(names: Collection[str]) -> bool:
-    """Whether the names of lone masks only say how each was drawn, as `rater2` and `corrected` do.
+    """Whether the names of lone masks differ only in how each was drawn, as `rater2` and `corrected` say.
 
     A number that stands alone, or that only some masks have, may instead be part of a missing scan's name.
     """
     numbered = [name for name in names if re.search(r"\d", name)]
     has_odd_number = any(name[0].isdecimal() or "" in names for name in numbered)
-    return not has_odd_number and not any(map(can_be_structure, names))
+    return not has_odd_number and len(set(map(_subject, names))) <= 1
 
 
 def unexplained(cases: Sequence[Sequence[str]], declared: Collection[str]) -> tuple[str, str] | None:
@@ -128,13 +148,16 @@ def unexplained(cases: Sequence[Sequence[str]], declared: Collection[str]) -> tu
                 return name, name
             holders[structure_key(name)].add(number)
     known = {key for key in names if key in declared or can_be_structure(names[key])}
+    in_company = {structure_key(name) for own in cases if len(own) > 1 for name in own}
     for first, second in combinations(sorted(names), 2):
         if first in declared and second in declared:
             continue
+        # Two rare structures may never meet, and nor do raters who share the cases, as `liver_anna` and `liver_ben`.
+        may_be_one = not {first, second} <= in_company or bool(_subject(names[first]) & _subject(names[second]))
         if (
             not {first, second} <= known
             or names[first][0].isdecimal() != names[second][0].isdecimal()  # `02/03_liver` may be misfiled
-            or holders[first].isdisjoint(holders[second])  # as when two raters share the cases
+            or (may_be_one and holders[first].isdisjoint(holders[second]))
             or (holders[first] > holders[second] and _is_count(names[first], names[second]))
         ):
             return names[first], names[second]

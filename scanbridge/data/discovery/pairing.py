@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -68,9 +68,15 @@ class Names:
         """The steps of a scan's path that tell it from other cases, as `week1` and `mouse2` in `week1/mouse2/ct`."""
         return [step for step in self.steps[case.name] if step in self.by_form]
 
-    def runs_in(self, mask: Path) -> list[_Run]:
+    def shared_folders(self, masks: Collection[Path]) -> set[Words]:
+        """Those that hold all the masks, as `labels-02-05-2017` may. They name a case only if nothing else does."""
+        folders = [set(map(own_words, steps_to(mask, self.root)[:-1])) for mask in masks]
+        return set.intersection(*folders) - self.by_form.keys() if len(masks) > 1 else set()
+
+    def runs_in(self, mask: Path, skipped: Collection[Words] = ()) -> list[_Run]:
         """The longest only, so that `p1_2_seg` is not taken for a mask of `p1` when its own scan is missing."""
         steps = [own_words(step) for step in steps_to(mask, self.root)]
+        steps = [("",) * len(step) if step in skipped else step for step in steps]
         words = sum(steps, ())
         shape = shape_of(words)
         for length in range(len(words), 0, -1):
@@ -96,7 +102,8 @@ def _shared_start(names: Sequence[Words]) -> int:
 
 def match_masks(names: Names, masks: Sequence[Path]) -> dict[Path, Match]:
     """The masks that fit some case."""
-    runs = {mask: names.runs_in(mask) for mask in masks}
+    shared = names.shared_folders(masks)
+    runs = {mask: names.runs_in(mask, shared) or names.runs_in(mask) for mask in masks}
     named: dict[tuple[Words, Words], set[Words]] = defaultdict(set)
     for run in (run for own in runs.values() for run in own if run.words in names.by_form):
         named[run.pattern].add(run.words)

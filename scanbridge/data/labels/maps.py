@@ -12,7 +12,7 @@ import numpy as np
 from scanbridge.common.errors import UserError
 from scanbridge.common.masks import bounding_box, value_counts
 from scanbridge.data.dataset import Structure, numbered, structure_key
-from scanbridge.data.labels.files import Label, label_digest, own_names, read_label_files
+from scanbridge.data.labels.files import Label, StructureFiles, label_digest, own_names, read_label_files
 from scanbridge.data.labels.ignoring import IGNORE, is_ignore, without_ignore
 from scanbridge.data.labels.interpolation import INTERPOLATED, interpolated_value
 from scanbridge.io.dicom.labels import dicom_label_at
@@ -84,6 +84,11 @@ def _named(values: Sequence[int], layers: int, path: Label, table: Sequence[Stru
     elif [*values] == [WHITE] and len(structures) == 1 and WHITE not in names and not own:  # in black and white
         names = {WHITE: structures[0].name}
     if unknown := [own.get(value, value) for value in values if value not in names]:
+        if isinstance(path, StructureFiles):
+            raise UndeclaredError(
+                f"{path}: is a mask of {unknown[0]!r}, which dataset.json does not declare. Declare it there, or give "
+                f"it a declared name, as in --rename '{unknown[0]}={table[0].name}'."
+            )
         raise UndeclaredError(
             f"{path}: has the undeclared label values {unknown[:8]}. Declare them if they are structures, or correct "
             f'the file. To leave a value out of every loss and score, call it "{IGNORE}" in dataset.json, as in '

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from scanbridge.common.errors import UserError
+from scanbridge.common.errors import UserError, warn_once
 from scanbridge.common.files import read_json, write_json
 from scanbridge.data.dataset import Structure, structure_key
 from scanbridge.data.labels.bids import bids_names
@@ -54,9 +54,18 @@ def _structures(entries: Iterable[tuple[str, Any]], path: Path) -> tuple[Structu
     return tuple(sorted(structures, key=lambda structure: structure.values))
 
 
+def _description(folder: Path) -> dict[str, Any]:
+    """What a folder's `dataset.json` says of its scans. A damaged one stops only what needs the labels."""
+    try:
+        return read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
+    except UserError as error:
+        warn_once(f"{error} The scans are read without it.")
+        return {}
+
+
 def read_kind(folder: Path) -> dict[str, Any]:
     """The `is_oct` and `translated` of a folder's `Domain`."""
-    content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
+    content = _description(folder)
     pair = content.get("translated_from"), content.get("translated_to")
     is_oct = bool(re.search("(?<!MICR)(?<!NAN)OCT", str(_modality(content)).upper()))  # microCT is none
     return {"is_oct": is_oct, "translated": pair if all(pair) else None}
@@ -64,7 +73,7 @@ def read_kind(folder: Path) -> dict[str, Any]:
 
 def read_channel_names(folder: Path) -> tuple[str, ...]:
     """In the order of their numbers, which stand in for names that repeat, as nnU-Net's `zscore` may."""
-    listed = _modality(read_json(folder / TABLE) if (folder / TABLE).is_file() else {})
+    listed = _modality(_description(folder))
     if isinstance(listed, dict):
         listed = [listed[key] for key in sorted(listed, key=lambda key: key.zfill(4))]
     names = tuple(" ".join(str(name).split()) for name in listed) if isinstance(listed, list) else ()
@@ -78,10 +87,11 @@ def _modality(content: dict[str, Any]) -> Any:
 
 def read_origins(folder: Path) -> dict[str, dict[str, Any]]:
     """By case name, the `part` and `original` that `translate` noted, which keep a patient on one side of a split."""
-    content = read_json(folder / TABLE) if (folder / TABLE).is_file() else {}
+    origins = _description(folder).get("origins")
     return {
         name: {"part": "test" if origin.get("part") == "test" else "train", "original": origin.get("original")}
-        for name, origin in content.get("origins", {}).items()
+        for name, origin in (origins.items() if isinstance(origins, dict) else ())
+        if isinstance(origin, dict)
     }
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from helpers import failure, read, run, vendor
+from helpers import failure, find_inputs, read, run, vendor
 from PIL import Image
 
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 from scanbridge.io.reading import read_scan
 from scanbridge.planning.plan import Plan

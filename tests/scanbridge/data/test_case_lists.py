@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from helpers import blob_folder, failure, run, save, voxels
+from helpers import blob_folder, failure, find_inputs, run, save, voxels
 
 from scanbridge.common.errors import UserError
 from scanbridge.data.labels.files import StructureFiles
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 
 HEADER = "image,label,patient,split\n"

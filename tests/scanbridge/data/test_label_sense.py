@@ -230,3 +230,8 @@ def test_the_phantoms_raise_no_alarm(heart, retina):
 def test_real_labels_raise_no_alarm(real_data, folder):
     (domain,) = find_domains(real_data / folder)
     assert read_nonsense(domain, domain.cases) == []
+
+
+def test_an_organ_that_most_of_a_few_labels_lack_is_named(tmp_path):
+    (warning,) = warnings_of(folder_of(tmp_path, lambda label, number: label * ((label != 3) | (number < 2))))
+    assert "'liver' is not drawn in c2, c3, c4," in warning

@@ -3,13 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import find_inputs
 
 from scanbridge.common.errors import UserError
 from scanbridge.data.labels.labelling import labelling_of
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.labels.table import read_label_table
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.splits import with_test_part
 from scanbridge.data.study import Study
 from scanbridge.io.scan import Scan

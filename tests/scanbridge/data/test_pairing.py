@@ -8,14 +8,14 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
-from helpers import blob_case, failure, run, save, save_dicom
+from helpers import blob_case, failure, find_inputs, run, save, save_dicom
 from PIL import Image
 
 from scanbridge.common.errors import UserError
 from scanbridge.data.labels.files import files_in, label_digest
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.study import Study
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.io.formats import content_digest

@@ -59,7 +59,7 @@ def dice(scores):
 def test_partly_labelled_sources_teach_all_their_structures(combined, tmp_path):
     run("evaluate", combined, blob_folder(tmp_path / "c", seed=2, names=["x", "y"]), "--out", tmp_path / "scores")
     assert min(dice(tmp_path / "scores").values()) > 70
-    assert all(label["always_present"] for label in read(combined / "bundle/plan.json")["labels"])
+    assert all(label["anatomy"]["always_present"] for label in read(combined / "bundle/plan.json")["labels"])
     assert list(read(combined / "metrics.json")["domains"]["a"]["after"]["summary"]["all"]["structures"]) == ["x"]
 
 

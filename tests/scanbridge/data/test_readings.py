@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import blob_case, failure, run, save
+from helpers import blob_case, failure, find_inputs, run, save
 from scipy.ndimage import gaussian_filter
 
 from scanbridge.common.errors import UserError
@@ -12,9 +12,10 @@ from scanbridge.data.labels.files import files_in
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.renaming import with_renames
 from scanbridge.data.labels.structures import table_of
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.data.patient_names import grouping_of
 from scanbridge.data.study import Study
+from scanbridge.inference.items import items_to_segment
 
 SHAPE = (8, 8, 4)
 
@@ -212,3 +213,138 @@ def test_slices_of_one_number_are_not_one_patient(patients):
 )
 def test_the_patients_of_real_folders(real_data, folder, count):
     assert len({case.patient for case in find_domains(real_data / folder)[0].cases}) == count
+
+
+@pytest.mark.parametrize("mask", ["p{}_kidney", "kidney/p{}"])
+def test_masks_of_an_undeclared_structure_are_not_the_first_declared(tmp_path, capsys, mask):
+    declare(masks(scans(tmp_path, "scans/p{}", (1, 2)), mask, (1, 2)), "liver", "renal cortex")
+    assert "is a mask of 'kidney', which dataset.json does not declare" in failure(capsys, "check", tmp_path)
+    assert sizes(tmp_path, "kidney=renal cortex") == {"liver": [0, 0], "renal cortex": [32, 32]}
+
+
+@pytest.mark.parametrize(
+    "names", [("liver_rater1", "spleen_rater2"), ("liver_final", "spleen_final"), ("rib1_final", "rib2_final")]
+)
+def test_a_remark_does_not_hide_that_lone_masks_show_different_things(tmp_path, names):
+    masks(masks(scans(tmp_path, "p{}", (7, 8)), "p{}_" + names[0], [7]), "p{}_" + names[1], [8])
+    assert find_domains(tmp_path)[0].doubts
+    assert sizes(tmp_path, f"{names[0]}=a", f"{names[1]}=b") == {"a": [32, 0], "b": [0, 32]}
+
+
+@pytest.mark.parametrize("names", [("spleen_rater1", "spleen_rater2"), ("spleen_corrected", "spleen")])
+def test_lone_masks_with_remarks_keep_their_structure(tmp_path, names):
+    masks(masks(scans(tmp_path, "p{}", (1, 2)), "p{}_" + names[0], [1]), "p{}_" + names[1], [2])
+    declare(tmp_path, "liver", "spleen")
+    assert sizes(tmp_path) == {"liver": [0, 0], "spleen": [32, 32]}
+
+
+def test_rare_structures_need_not_meet_unless_their_names_share_a_word(tmp_path):
+    for folder, first, second in (("rare", "cyst", "tumour"), ("raters", "cyst_anna", "cyst_ben")):
+        data = masks(scans(tmp_path / folder, "p{}/ct", (1, 2)), "p{}/liver", (1, 2))
+        masks(masks(data, "p{}/" + first, [1], rows=(3,)), "p{}/" + second, [2], rows=(5,))
+    assert sizes(tmp_path / "rare") == {"liver": [32, 32], "cyst": [32, 0], "tumour": [0, 32]}
+    assert find_domains(tmp_path / "raters")[0].doubts
+
+
+def test_a_date_in_the_folder_of_all_masks_names_no_case(tmp_path):
+    masks(scans(tmp_path, "data/PANCREAS_{:04}", range(1, 6)), "pancreas_labels-02-05-2017/label{:04}", range(1, 6))
+    (domain,) = find_domains(tmp_path)
+    assert [files_in(case.label)[0].name for case in domain.cases] == [f"label{n:04}.nii.gz" for n in range(1, 6)]
+
+
+@pytest.mark.parametrize("text", ['{"labels": {1: ', "[]", ""])
+def test_a_table_that_is_no_json_stops_only_what_needs_labels(tmp_path, text):
+    (scans(tmp_path, "images/p{}", [1]) / "dataset.json").write_text(text)
+    assert [len(find_inputs(path)) for path in (tmp_path, tmp_path / "images/p1.nii.gz")] == [1, 1]
+    with pytest.raises(UserError, match="JSON"):
+        _ = Study(tmp_path).sources
+
+
+def test_mr_folders_t1_and_t2_are_joined_with_both_readings_named(tmp_path, capsys):
+    for name, declared in (("unsaid", None), ("sequences", ["t1", "t2"]), ("visits", ["MR"])):
+        data = scans(scans(tmp_path / name, "p{}/t1/image", (1, 2)), "p{}/t2/image", (3, 4))
+        for number in (1, 2):
+            (data / f"p{number + 2}/t2").rename(data / f"p{number}/t2")
+        if declared:
+            (data / "dataset.json").write_text(json.dumps({"channel_names": declared}))
+        run("check", data)
+        assert ("could be two visits" in capsys.readouterr().err) == (not declared)
+        assert len(find_inputs(data)) == (4 if name == "visits" else 2)
+
+
+@pytest.mark.parametrize("blank", ["n/a", "NA", "-"])
+def test_a_cell_that_says_nothing_is_no_patient_and_no_split(tmp_path, blank):
+    rows = f"s1.nii.gz,{blank},test\ns2.nii.gz,{blank},{blank}\n"
+    (scans(tmp_path, "s{}", (1, 2)) / "cases.csv").write_text("image,patient,split\n" + rows)
+    (domain,) = find_domains(tmp_path / "cases.csv")
+    assert [(case.patient, case.part) for case in domain.cases] == [("s1", "test"), ("s2", "train")]
+
+
+PEOPLE = ["smith", "jones", "li", "garcia", "okafor", "meyer", "rossi", "sato"]
+
+
+@pytest.mark.parametrize(
+    ("style", "patients", "visits", "asks"),
+    [
+        ("{person}_{v}", 5, 10, True),
+        ("{person}_{v}", 4, 4, True),
+        ("{phase}_{person}", 6, 3, True),
+        ("wk{v}_pig{p}", 4, 5, True),
+        ("{person}_{v}", 6, 3, False),
+        ("{phase}_47{p}", 6, 3, False),
+        ("{running}_{person}", 8, 2, False),
+        ("case{running}_patient{p}", 4, 2, False),
+        ("sub-{person}_acq-{v}_T1w", 4, 6, False),
+        ("site{v}_{p}", 5, 3, False),
+        ("{phase}_{p}", 60, 3, False),
+    ],
+)
+def test_no_patient_is_divided_unless_the_user_is_asked(style, patients, visits, asks):
+    def name(p, v):
+        phase = ["pre", "post", "late"][v % 3]
+        return style.format(p=p + 1, v=v + 1, person=PEOPLE[p % 8], phase=phase, running=p * visits + v)
+
+    names = [[name(p, v) for v in range(visits)] for p in range(patients)]
+    grouping = grouping_of([name for own in names for name in own])
+    groups = [{(grouping.patients | grouping.kin)[name] for name in own} for own in names]
+    assert bool(grouping.rivals) == asks
+    assert asks or (list(map(len, groups)) == [1] * patients and len(set.union(*groups)) == patients)
+
+
+def test_names_that_recur_in_the_test_part_get_one_warning(tmp_path, capsys):
+    scans(scans(tmp_path, "imagesTr/eye_{}_g", (1, 2, 3)), "imagesTs/eye_{}_h", (4, 5))
+    for number in (1, 2):
+        (tmp_path / f"imagesTs/eye_{number + 3}_h.nii.gz").rename(tmp_path / f"imagesTs/eye_{number}_h.nii.gz")
+    run("check", tmp_path)
+    (warning,) = (line for line in capsys.readouterr().err.splitlines() if "same patient" in line)
+    assert "eye_1_h" in warning
+    assert "eye_2_h" in warning
+
+
+def test_masks_of_1_and_masks_of_255_are_not_called_void(tmp_path, capsys):
+    masks(masks(scans(tmp_path, "p{}", (1, 2)), "p{}_seg", [1]), "p{}_seg", [2], value=255)
+    run("check", tmp_path)
+    assert "some masks hold 1 and others 255" in capsys.readouterr().err
+    declare(tmp_path, "lesion")
+    assert sizes(tmp_path) == {"lesion": [32, 32]}
+
+
+def test_a_structure_that_is_called_void_is_named(tmp_path, capsys):
+    declare(masks(scans(tmp_path, "p{}", [1]), "p{}_seg", [1]), "bone", "Void")
+    run("check", tmp_path)
+    assert "'Void' counts as a structure" in capsys.readouterr().err
+
+
+def test_two_inputs_of_one_name_are_not_segmented(tmp_path):
+    scans(scans(tmp_path, "a/p{}", (1, 2)), "b/p{}", (2, 3))
+    with pytest.raises(UserError, match="both the case 'p2'"):
+        items_to_segment([tmp_path / "a", tmp_path / "b"])
+
+
+@pytest.mark.parametrize("mask", ["p{n}/RATER/NAME", "RATER/p{n}_NAME", "NAME/p{n}_RATER", "p{n}/NAME_final"])
+def test_declared_structures_are_known_whoever_drew_them(tmp_path, mask):
+    declare(scans(tmp_path, "scans/p{}", (1, 2)), "liver", "spleen")
+    for number, rater in ((1, "anna"), (2, "ben")):
+        for name, rows in (("liver", (1, 2)), ("spleen", (5,))):
+            masks(tmp_path, mask.format(n=number).replace("RATER", rater).replace("NAME", name), [0], rows)
+    assert sizes(tmp_path) == {"liver": [64, 64], "spleen": [32, 32]}

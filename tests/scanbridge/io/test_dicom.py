@@ -3,12 +3,11 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from helpers import save, save_dicom
+from helpers import find_inputs, save, save_dicom
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from scanbridge.common.errors import UserError
-from scanbridge.data.layouts import find_inputs
 from scanbridge.io.dicom.volume import patient_id
 from scanbridge.io.reading import read_label, read_scan
 from scanbridge.io.writing import write_like

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pydicom
 import pytest
-from helpers import save, save_dicom
+from helpers import find_inputs, save, save_dicom
 from pydicom import uid
 
 from scanbridge.common.errors import UserError
-from scanbridge.data.layouts import find_domains, find_inputs
+from scanbridge.data.layouts import find_domains
 from scanbridge.io.formats import content_digest
 from scanbridge.io.reading import read_image, read_scan
 from scanbridge.planning.survey import survey_scan
