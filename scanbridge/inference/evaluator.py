@@ -78,6 +78,8 @@ class PredictorEvaluator(EachScan):
             Path(item["image"].meta["filename_or_obj"]), item.get("domain") or self.domain, item.get("company")
         )
         prediction = self.predictor.predict(item["scan"], hints)
+        if (most := int(prediction.mask.max())) > (structures := len(self.predictor.signature.labels)):
+            raise UserError(f"{hints.path}: its mask holds {most}. The predictor's structures are 1 to {structures}.")
         return {"pred": prediction, "recognised": prediction.domain != hints.domain}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from scanbridge.planning.plan import Plan
 from scanbridge.portable.grid import PICTURE_SLACK
 from scanbridge.prediction import Hints, Prediction
 from scanbridge.transforms.load import as_tensor
+
+CLEARLY_SURER = 0.02  # With less, the two masks are about as good.
 
 logger = logging.getLogger(__name__)
 
@@ -42,13 +44,14 @@ class NetworkPredictor:
         rescaled = self._predict(scan, hints)
         if (size := self._unusual_size(rescaled)) is None:
             return rescaled
-        readings = {f"rescaled by {1 / size:.2g}, as another camera's": rescaled}
-        readings["at its own scale, as a cut-out or a mosaic"] = self._predict(scan, hints, keeps_scale=True)
-        best = max(readings, key=lambda reading: self._sureness(readings[reading]))
-        logger.info(
-            "%s: is %.2g times as wide as the model's pictures. It is segmented %s.", hints.path.name, size, best
-        )
-        return readings[best]
+        middle = _middle_of(scan, round(max(scan.shape) / size)) if size > 1 else scan  # a mosaic is judged by a part
+        as_it_is = self._predict(middle, hints, keeps_scale=True)
+        start = f"{hints.path.name}: is {size:.2g} times as wide as the model's pictures. It is segmented"
+        if self._sureness(as_it_is) < self._sureness(rescaled) + CLEARLY_SURER:
+            logger.info("%s rescaled by %.2g, as another camera's.", start, 1 / size)
+            return rescaled
+        logger.info("%s at its own scale, as a cut-out or a mosaic.", start)
+        return as_it_is if middle is scan else self._predict(scan, hints, keeps_scale=True)
 
     def _unusual_size(self, prediction: Prediction) -> float | None:
         """As a share of the usual side, if the grid rescales it and its domain's pictures had no such size."""
@@ -87,6 +90,11 @@ class RoutePredictor:
     def predict(self, scan: Scan, hints: Hints) -> Prediction:
         volume = torch.from_numpy(np.array(scan.voxels)).to(_device_of(self.network))
         return self.inferer.opinions(volume, self.network, self.route)
+
+
+def _middle_of(scan: Scan, side: int) -> Scan:
+    box = (slice(max(0, (size - side) // 2), (size + side) // 2) for size in scan.shape)
+    return replace(scan, voxels=scan.voxels[(slice(None), *box)])
 
 
 def _device_of(network: nn.Module) -> torch.device:

@@ -40,12 +40,19 @@ class ServedModel:
         self, app: AppFolder, studies: Path, domain: str | None = None, device: str | None = None, trust: bool = False
     ) -> None:
         self.app, self.domain, self.device, self.trust = app, domain, device, trust
-        self.company = Company.around(studies, [Case(scan.name, (scan,)) for scan in scans_in(studies)])
+        self._company = Company.around(studies, [Case(scan.name, (scan,)) for scan in scans_in(studies)])
 
     @property
     def plan(self) -> Plan:
         """Adapting adds or updates a domain, and changes no structure."""
         return Plan.of_bundle(self.app.base)
+
+    @property
+    def company(self) -> Company:
+        """Adapting here also outdates whatever domain the folder is called like."""
+        if self.app.base != self.app.start:
+            self._company.name = ""
+        return self._company
 
     def _domain(self, named: str | None) -> str | None:
         """Once the model has been adapted here, that outdates the domain which the server was started with."""

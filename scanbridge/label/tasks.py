@@ -14,6 +14,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 
 from scanbridge.common.errors import UserError
 from scanbridge.common.stored import WEIGHTS
+from scanbridge.data.items import Item
 from scanbridge.io.formats import NIFTI, SEGMENTS, content_digest, suffix_of
 from scanbridge.io.scan import Scan
 from scanbridge.io.volumes.segments import segment_fields
@@ -71,16 +72,7 @@ class FineTune(TrainTask):
         return {"steps": self.steps}
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
-        datastore.refresh()
-        corrections = [
-            self.served.correction(
-                Path(datastore.get_image_uri(case)),
-                Path(datastore.get_label_uri(case, FINAL)),
-                datastore.get_image_info(case).get("domain"),
-                datastore.get_label_info(case, FINAL).get("label_info", ()),
-            )
-            for case in _visible(datastore.get_labeled_images())
-        ]
+        corrections = _corrections(self.served, datastore)
         bundle = self.served.fine_tune(corrections, request.get("steps", self.steps))
         return {"model": str(bundle), "cases": len(corrections)}
 
@@ -96,7 +88,10 @@ class Adapt(TrainTask):
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
         datastore.refresh()
         images = [Path(datastore.get_image_uri(case)) for case in _visible(datastore.get_unlabeled_images())]
-        return self.served.adapt(images, request.get("steps") or None)
+        result = self.served.adapt(images, request.get("steps") or None)
+        if corrections := _corrections(self.served, datastore):  # which the adapted model has not learned
+            result["model"] = str(self.served.fine_tune(corrections, Workflow(*FINE_TUNING)["steps"]))
+        return result
 
 
 class LeastConfident(Strategy):
@@ -132,6 +127,19 @@ class LeastConfident(Strategy):
                 logger.warning("%s", error)
                 self.confidences[key] = 0.0  # it needs a person all the more
         return self.confidences[key]
+
+
+def _corrections(served: ServedModel, datastore: Any) -> list[Item]:
+    datastore.refresh()
+    return [
+        served.correction(
+            Path(datastore.get_image_uri(case)),
+            Path(datastore.get_label_uri(case, FINAL)),
+            datastore.get_image_info(case).get("domain"),
+            datastore.get_label_info(case, FINAL).get("label_info", ()),
+        )
+        for case in _visible(datastore.get_labeled_images())
+    ]
 
 
 def _visible(cases: list[str]) -> list[str]:

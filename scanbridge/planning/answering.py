@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scanbridge.common.errors import UserError
+from scanbridge.common.files import digest
 from scanbridge.data.dataset import Case, Domain
 from scanbridge.data.discovery.channel_files import IMAGE_FOLDERS
 from scanbridge.data.layouts import DataArgument, as_list
@@ -58,10 +59,10 @@ class Answer(NamedTuple):
 
 def answer_for(voxels: np.ndarray, look: Look, path: object, plan: Plan, company: Company) -> Answer:
     """`voxels` are the scan's first channel."""
-    for domain in plan.domains:
-        if domain.name == company.name and _goes_by_name(domain, plan) and _could_be(domain, voxels, look):
-            has_rival = sum(other.hounsfield == domain.hounsfield for other in plan.domains) > 1
-            return Answer(domain, "the folder has its name" * has_rival)
+    named = namesake(company, plan)
+    if named and not _is_replaced(named, plan) and _could_be(named, voxels, look):
+        has_rival = sum(other.hounsfield == named.hounsfield for other in plan.domains) > 1
+        return Answer(named, "it goes by the folder's name" * has_rival)
     domains = of_modality(look, plan.domains, path)
     latest = plan.answering(domains)
     if len(latest) == 1:
@@ -77,15 +78,27 @@ def domain_of_case(case: Case, plan: Plan, company: Company) -> str:
     return answer_for(scan.voxels[0], Look.of(scan.voxels[0], scan.modality), case.image, plan, company).domain.name
 
 
+def folder_digest(domain: Domain) -> str:
+    """For `DomainPlan.folder`. It is a hash, since a shared plan holds no name of a file or a folder."""
+    return digest(Company.around(domain.folder).name)
+
+
 def typed_domain(data: DataArgument, folder: Domain, names: Sequence[str]) -> str | None:
     """The model's domain that the user gave this folder as, with `NAME=PATH`."""
     is_typed = any(str(argument).startswith(f"{folder.name}=") for argument in as_list(data))
     return folder.name if is_typed and folder.name in names else None
 
 
-def _goes_by_name(domain: DomainPlan, plan: Plan) -> bool:
+def namesake(company: Company, plan: Plan) -> DomainPlan | None:
+    """The domain that is called like the folder, or was learned from one of its name. Of several, the last adapted."""
+    alike = [d for d in plan.domains if d.name == company.name or d.folder == digest(company.name)]
+    latest = plan.answering(alike) if alike else []
+    return latest[0] if len(latest) == 1 else None
+
+
+def _is_replaced(domain: DomainPlan, plan: Plan) -> bool:
     """A folder called `ct` does not ask for the source `ct` of a model that has since been adapted to other CT."""
-    return domain.role == "target" or not any(
+    return domain.role == "source" and any(
         other.hounsfield == domain.hounsfield and other.generation > domain.generation for other in plan.domains
     )
 

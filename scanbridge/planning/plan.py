@@ -47,6 +47,7 @@ class DomainPlan(PlanPart):
         appearance: of the first channel.
         ambiguous: whether some of its training scans look like the model's other modality, so that none is refused.
         generation: 0 in the run that made the model. Each later run that adapts it gives its targets the next number.
+        folder: a hash of the name of the folder that it was learned from, which may differ from its own name.
         picture_sides: the least and greatest square root of its pictures' areas, where pictures are scaled by that.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
@@ -61,6 +62,7 @@ class DomainPlan(PlanPart):
     appearance: Appearance
     ambiguous: bool = False
     generation: Annotated[int, Field(ge=0)] = 0
+    folder: str | None = None
     picture_sides: tuple[PositiveFloat, PositiveFloat] | None = None
     corrected: bool = False
     usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -193,7 +195,7 @@ class Plan(Signature):
 
     def as_trained(self) -> Plan:
         """Without what only says how to apply the model, and so changes no weight."""
-        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0, "picture_sides": None}
+        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0, "picture_sides": None, "folder": None}
         return self.model_copy(update={"domains": [domain.model_copy(update=blank) for domain in self.domains]})
 
     def with_corrections(self, number: int | str, corrected: bool = True) -> Plan:

@@ -20,6 +20,7 @@ from scanbridge.data.study import Study
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.planning.anatomy import anatomy_of
 from scanbridge.planning.angle import has_fixed_angle
+from scanbridge.planning.answering import folder_digest
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network, stride_of
 from scanbridge.planning.channels import Wanted, choose_channels
@@ -136,7 +137,7 @@ class Planner:
         return _with_grid_dice(plan, outlines, "Leave the spacing out of --plan, and a finer one is chosen.")
 
     def continuing(self, plan: Plan) -> Plan:
-        """A trained model's plan, to train on with. Network, grid and labels stay; the targets are the study's."""
+        """A trained model's plan, to train on with. Network, grid and labels stay; the study adds its domains."""
         plan = self.on_fixed_grid(plan)
         if not self.study.targets:
             return plan.unadapted()
@@ -151,13 +152,13 @@ class Planner:
         by_tissue = plan.domains[0].scalings[0].by_tissue
         fresh = replace(self, study=study, by_tissue=by_tissue)._make(plan.channel_choice)
         trained = {name: s for domain in sources[::-1] for name, s in domain.scaling.items() if s.hounsfield}
-        targets = []
-        for domain in fresh.targets:
+        added = []
+        for domain in (d for d in fresh.domains if d.name not in {source.name for source in sources}):
             scaling = {name: trained.get(name, s) if s.hounsfield else s for name, s in domain.scaling.items()}
-            targets.append(domain.model_copy(update={"scaling": scaling}))
+            added.append(domain.model_copy(update={"scaling": scaling}))
         field = fresh.geometry.field if fresh.geometry.plane == plan.geometry.plane else plan.geometry.field
         geometry = plan.geometry.model_copy(update={"field": field})
-        return plan.model_copy(update={"domains": sources + targets, "geometry": geometry})
+        return plan.model_copy(update={"domains": sources + added, "geometry": geometry})
 
     def with_new_targets(self, plan: Plan) -> Plan:
         """A trained model's plan with the study's targets as its latest domains, each in place of any namesake."""
@@ -200,7 +201,7 @@ class Planner:
 
 
 def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> DomainPlan:
-    """It goes on from that domain's route, with the scaling that the route has learned."""
+    """It takes over that domain's route, and the scaling that the route has learned."""
     known = plan.domain(target.name)
     if [scaling.hounsfield for scaling in target.scalings] != [scaling.hounsfield for scaling in known.scalings]:
         raise UserError(
@@ -278,6 +279,7 @@ def plan_domain(
         role="source" if is_source else "target",
         scaling=scaling,
         appearance=summarise([scan.look.soft_tissue for scan in scans]),
+        folder=folder_digest(domain),
         picture_sides=rounded([min(sides), max(sides)]) if scans[0].is_2d else None,
     )
 

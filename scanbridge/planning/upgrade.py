@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from scanbridge.common.files import digest
 from scanbridge.io.scan import GREY
 from scanbridge.planning.signature import Anatomy
 
@@ -61,7 +63,7 @@ def _with_anatomy(label: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_generations(domains: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Added domains were listed in the order of their runs. None of them is refused for its look."""
+    """Added domains were listed in the order of their runs, and one from a second folder `ct` was called `ct-2`."""
     cts = [d["appearance"] for d in domains if next(iter(d["scaling"].values()))["hounsfield"]]
     result, generation = [], 0
     for domain in domains:
@@ -69,7 +71,10 @@ def _with_generations(domains: list[dict[str, Any]]) -> list[dict[str, Any]]:
         generation += added
         offsets = (np.subtract(domain["appearance"]["mean"], ct["mean"]) / ct["spread"] for ct in cts)
         is_rescaled_ct = domain["appearance"] not in cts and any(np.mean(offset**2) < 1 for offset in offsets)
-        result.append(domain | {"generation": generation * added, "ambiguous": added or is_rescaled_ct})
+        folder = digest(re.sub(r"-\d+$", "", domain["name"])) if added else None
+        result.append(
+            domain | {"generation": generation * added, "ambiguous": added or is_rescaled_ct, "folder": folder}
+        )
     return result
 
 

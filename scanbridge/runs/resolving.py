@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,9 +30,11 @@ from scanbridge.runs.workflow import Workflow
 from scanbridge.sampling.corrections import model_domain
 from scanbridge.sharing.models import find_bundle
 
+logger = logging.getLogger(__name__)
+
 
 def resolve(request: Request) -> Run:
-    """Raises for every mistake that can be seen without training."""
+    """Raises for a mistake in the options, the data or the plan."""
     folder, device = RunFolder(request.out), choose_device(request.device)
     folder.require_usable()
     request = replace(request, overrides=folder.in_todays_ids(request.overrides))
@@ -76,6 +79,8 @@ def _data(
     if start and method.without_source and not study.given_sources:
         method = method_of(request.command, method.without_source)
         study = _named_as_stored(study, folder) if stored else study
+        for name in sorted({target.name for target in study.targets} & set(start.domain_names)):
+            logger.info("The model's domain %s is updated. To keep it too, name the target as NAME=PATH.", name)
     elif method.adds_targets:
         raise UserError(f"--method {request.method} needs --from MODEL, and no --source but corrected cases.")
     else:
@@ -113,7 +118,8 @@ def _check(study: Study, stored: StoredSplits | None, same_structures: bool) -> 
 def _model_domains(request: Request, study: Study, plan: Plan) -> list[str]:
     """What the model calls the labelled folders."""
     names = [model_domain(list(request.sources), domain, plan) for domain in study.sources]
-    for name in names:
+    for name, domain in zip(names, study.sources, strict=True):
+        logger.info("%s is taken for the model's domain %s.", domain.folder, name)
         if names.count(name) > 1:
             raise UserError(
                 f"Several --source folders are the model's domain {name!r}. Put their cases in one, or give each as "
@@ -197,7 +203,8 @@ def _plan(request: Request, method: Method, job: Job, stages: Sequence[Stage]) -
     if plan.extra_routes and not plan.is_translator and not any(stage.target for stage in stages):
         raise UserError(
             f"{request.start}: is adapted, and training it further would undo that. "
-            "Give labels of its target to fine-tune that, or use adapt --from, which adapts it again."
+            f"To fine-tune a target on its labels, give them as {plan.answering()[0].name}=PATH. "
+            "Or use adapt --from, which adapts it again."
         )
     return planner.continuing(plan)  # type: ignore[no-any-return]
 

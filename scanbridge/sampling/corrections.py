@@ -8,13 +8,18 @@ from scanbridge.data.items import Item, labelled_item
 from scanbridge.data.labels.labelling import labelling_to_train
 from scanbridge.data.layouts import DataArgument
 from scanbridge.data.study import Study
-from scanbridge.planning.answering import Company, domain_of_case, typed_domain
+from scanbridge.planning.answering import Company, domain_of_case, namesake, typed_domain
 from scanbridge.planning.plan import Plan
 
 
 def model_domain(data: DataArgument, domain: Domain, plan: Plan) -> str:
-    """Which of a model's domains a labelled folder of `data` holds: the one that `evaluate` would take it for."""
-    return typed_domain(data, domain, plan.domain_names) or domain_of_case(domain.cases[0], plan, Company.of(domain))
+    """The model's domain that a labelled folder of `data` holds: the one of its name, or else the one that answers."""
+    company = Company.of(domain)
+    if name := typed_domain(data, domain, plan.domain_names):
+        return name
+    answering, named = plan.domain(domain_of_case(domain.cases[0], plan, company)), namesake(company, plan)
+    # Even a source that no longer answers: its labels must not be learned as corrections of a target.
+    return named.name if named and named.hounsfield == answering.hounsfield else answering.name
 
 
 def corrected_target(study: Study, plan: Plan) -> int:

@@ -103,11 +103,10 @@ def test_a_run_resumes_with_an_id_that_has_been_renamed_since(release, name, cap
 
 @only("0.3.0")
 def test_a_numbered_domain_resumes_and_then_answers(release, capsys):
-    shutil.copytree("b/images", "new")
     run(*AGAIN.split(), "--out", "again-unfinished")
     assert "Resuming after step 4 of 8" in capsys.readouterr().out
     for model in ("again", "again-unfinished"):
-        run("segment", model, "new", "--out", f"{model}-masks")
+        run("segment", model, "b", "--out", f"{model}-masks")
         assert {row["domain"] for row in read(Path(f"{model}-masks/review.json"))["cases"]} == {"b-2"}
         np.testing.assert_array_equal(
             voxels(f"{model}-masks/case0.nii.gz"), voxels("again/masks/target-1/case0.nii.gz")

@@ -7,7 +7,7 @@ import torch
 from helpers import TINY, blob_folder, make_plan, reoriented, run, save, voxels
 from torch.nn import functional as F
 
-from scanbridge import Segmenter
+from scanbridge import Segmenter, UserError
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.io.reading import read_image
 from scanbridge.io.scan import Scan
@@ -119,3 +119,10 @@ def test_any_predictor_can_teach(tmp_path):
     assert len(left) * np.prod(teacher.plan.geometry.spacing) == pytest.approx(np.sum(truth == 1), rel=0.25)
     assert np.median(volume.image[0][volume.label == 0]) < np.median(left) < np.median(right)
     assert np.std(right) < 0.25 * (np.median(right) - np.median(left))
+
+
+def test_a_mask_with_other_values_than_its_structures_is_refused():
+    predictor = Thresholds()
+    predictor.signature = Signature.of("only")
+    with pytest.raises(UserError, match="holds 2"):
+        Segmenter.of(predictor).segment(200 * np.eye(8))

@@ -118,9 +118,9 @@ def test_a_later_target_takes_over_and_the_choice_is_said(home, tmp_path, capsys
     plan = Plan.of_bundle(tmp_path / "second/bundle")
     assert {domain.name: domain.route for domain in plan.domains} == {"mr": 0, "ct": 1, "site": 2}
     capsys.readouterr()
-    run("evaluate", tmp_path / "second", home / "new", "--out", tmp_path / "scores")
+    run("evaluate", tmp_path / "second", shutil.copytree(home / "new", tmp_path / "later"), "--out", tmp_path / "scores")
     said = capsys.readouterr().out
-    assert said.count("Using the domain site for new: the model was last adapted to it.") == 1
+    assert said.count("Using the domain site for later: the model was last adapted to it.") == 1
     assert said.count("recognised as site") == 3
     run("evaluate", tmp_path / "second", f"ct={home / 'new'}", "--out", tmp_path / "scores")
     assert capsys.readouterr().out.count("taken as ct") == 3
@@ -140,3 +140,44 @@ def test_a_target_with_other_structures_ends_with_everything_but_scores(home, tm
     assert (metrics["domains"]["other"]["after"], metrics["verdicts"]["other"]["cases"]) == (None, 3)
     assert len(list((tmp_path / "run/masks/target-1").glob("*.nii.gz"))) == 3
     assert (tmp_path / "run/report.html").is_file()
+
+
+def test_a_target_with_a_name_of_its_own_answers_for_its_folder(home, tmp_path):
+    data = ("--source", home / "old/ct", "--target", f"hidden={home / 'ct'}")
+    run("adapt", *data, "--out", tmp_path / "run", "--steps", 2, *TINY)
+    run(
+        "adapt",
+        "--from",
+        tmp_path / "run",
+        "--target",
+        f"later={home / 'ct/images'}",
+        "--out",
+        tmp_path / "next",
+        "--steps",
+        1,
+    )
+    image = home / "ct/images/case0.nii.gz"
+    assert [scanbridge.load(tmp_path / model).segment(image).domain for model in ("run", "next")] == ["hidden", "later"]
+
+
+def test_a_replaced_sources_labels_are_not_learned_as_corrections(home, tmp_path, capsys):
+    run("adapt", "--from", home / "model", "--target", home / "new", "--out", tmp_path / "run", "--steps", 1)
+    command = ("train", "--from", tmp_path / "run", "--out", tmp_path / "next", "--steps", 1, "--source")
+    assert "new=PATH" in failure(capsys, *command, home / "old/ct")
+    run(*command, home / "old/ct", f"new={home / 'ct'}")
+    assert [d.name for d in Plan.of_bundle(tmp_path / "next/bundle").domains if d.corrected] == ["new"]
+
+
+def test_adapting_in_monai_label_outdates_the_folders_name(home, tmp_path):
+    app, images = AppFolder(tmp_path / "app"), sorted((home / "ct/images").iterdir())
+    app.set_up(scanbridge.load(home / "mine"))
+    served = ServedModel(app, home / "ct/images")
+    assert served.predict(images[0], None)["domain"] == "ct"
+    served.adapt(images, steps=1)
+    assert served.predict(images[0], None)["domain"] == "local"
+
+
+def test_a_model_goes_on_with_a_source_that_it_does_not_know(home, tmp_path):
+    data = ("--source", f"other={home / 'old/ct'}", "--target", home / "ct")
+    run("adapt", "--from", home / "mine", *data, "--out", tmp_path, "--steps", 2)
+    assert Plan.of_bundle(tmp_path / "bundle").domain_names == ["mr", "other", "ct"]
