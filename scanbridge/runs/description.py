@@ -48,7 +48,7 @@ class Run:
         minutes: the budget, if it is one of time.
         start, baseline: the bundles of `--from`, and of the model that the report compares with.
         plans: by title, of each stage that starts a model.
-        main: the last of those stages that the final model comes from.
+        main: the first of those stages that the final model may come from.
         settings, configs: all that decides the result. A run resumes only with the same.
     """
 

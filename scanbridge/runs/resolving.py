@@ -58,7 +58,7 @@ def resolve(request: Request) -> Run:
         plans = {job.title: _plan(request, method, job, stages) for job in jobs if job.stage.plans}
     run = Run(
         *(request, method, folder, device, preset, minutes, study, splits, start, baseline),
-        *(jobs, plans, starts[-1], settings, configs),
+        *(jobs, plans, starts[0], settings, configs),
     )
     _require_fitting_plans(run)
     return run

@@ -47,7 +47,10 @@ def convert(data: Sequence[str], out: Path, preset: str) -> Converted | None:
     # The slabs are cut and cropped already. What they show of a structure says nothing of its pieces.
     pixel = SPACING[0] * (SHAPE[0] / CPU_PATCH if preset == "cpu" else 1)
     geometry = {"plane": "axial", "spacing": [SPACING[2], pixel, pixel], "field": None}
-    write_json(out / "plan.json", {"geometry": geometry, "labels": [{"name": n, "one_piece": True} for n in NAMES]})
+    write_json(
+        out / "plan.json",
+        {"geometry": geometry, "labels": [{"name": n, "anatomy": {"one_piece": True}} for n in NAMES]},
+    )
     return Converted([out / "mr", out / "ct"], out / "plan.json")
 
 

@@ -118,7 +118,9 @@ def test_a_later_target_takes_over_and_the_choice_is_said(home, tmp_path, capsys
     plan = Plan.of_bundle(tmp_path / "second/bundle")
     assert {domain.name: domain.route for domain in plan.domains} == {"mr": 0, "ct": 1, "site": 2}
     capsys.readouterr()
-    run("evaluate", tmp_path / "second", shutil.copytree(home / "new", tmp_path / "later"), "--out", tmp_path / "scores")
+    run(
+        "evaluate", tmp_path / "second", shutil.copytree(home / "new", tmp_path / "later"), "--out", tmp_path / "scores"
+    )
     said = capsys.readouterr().out
     assert said.count("Using the domain site for later: the model was last adapted to it.") == 1
     assert said.count("recognised as site") == 3

@@ -35,8 +35,8 @@ def test_only_different_fields_of_view_give_a_common_field(tmp_path, heart):
     np.testing.assert_allclose(plan.geometry.field, (160, 165, 180), rtol=0.1)  # the phantom's CT
     assert [domain.scalings[0].window for domain in plan.domains] == [None, (-125, 275)]
     aorta, ventricle = plan.labels[3], plan.labels[2]
-    assert aorta.offset[1] < ventricle.offset[1]  # above it
-    assert aorta.offset[2] < ventricle.offset[2]  # and to the patient's right
+    assert aorta.anatomy.offset[1] < ventricle.anatomy.offset[1]  # above it
+    assert aorta.anatomy.offset[2] < ventricle.anatomy.offset[2]  # and to the patient's right
 
 
 def test_a_labelled_ct_widens_its_window_to_its_structures(heart):

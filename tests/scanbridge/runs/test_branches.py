@@ -22,7 +22,18 @@ def branching(monkeypatch):
 @pytest.mark.parametrize(("good", "poor"), [("plain", "varied"), ("varied", "plain")])
 def test_the_better_branch_is_kept(branching, tmp_path, good, poor):
     data = ("--source", blob_folder(tmp_path / "a"), "--target", blob_folder(tmp_path / "b", cases=2, seed=1))
-    run("adapt", "--method", "best", *data, "--out", tmp_path / "run", *TINY, f"{good}.steps=50", f"{poor}.steps=1")
+    run(
+        "adapt",
+        "--method",
+        "best",
+        *data,
+        "--out",
+        tmp_path / "run",
+        *TINY,
+        f"{good}.steps=50",
+        f"{poor}.steps=1",
+        "varied.appearance#share=0",
+    )
     assert same_weights(weights(tmp_path / "run/bundle"), weights(tmp_path / f"run/stages/{good}/bundle"))
 
 
