@@ -50,6 +50,13 @@ def is_hounsfield(voxels: np.ndarray, modality: str | None = None) -> bool:
     return modality == "CT" and _fits_without_fat(values)
 
 
+def has_ct_tissues(voxels: np.ndarray) -> bool:
+    """Whether a body's tissues lie where Hounsfield units put them, with a peak of fat or of brain."""
+    values = sample(voxels)
+    inside = values[values > values.min()]  # the lowest value may be padding, or air that a window has raised
+    return bool(inside.size) and _Histogram(inside, 0).has_ct_tissues(needs_fat=False)
+
+
 def _is_shifted(values: np.ndarray) -> bool:
     """Centring a CT on its mean leaves it negative, but moves its soft tissue up towards the values of bone."""
     if np.sum((values > -150) & (values < 300)) < 0.1 * np.sum(values > -150):

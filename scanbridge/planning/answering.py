@@ -117,9 +117,9 @@ def misfit_of(look: Look, taken: DomainPlan, plan: Plan, is_forced: bool) -> str
     is_ct_as_other = look.hounsfield and not taken.hounsfield and any(d.hounsfield for d in plan.domains)
     if is_forced and (own > 2 * FARTHEST or is_ct_as_other):
         return "the domain was forced, and does not fit"
-    rival = min(rivals, key=look.distance, default=None)
-    if rival and own > FARTHEST and look.distance(rival) < own / 2:
-        return f"looks far more like the domain {rival.name} than like {taken.name}"
+    for rival in rivals:  # by the wider spread of the two, since a few scans understate how much a domain varies
+        if look.distance(taken, rival) > max(FARTHEST, 2 * look.distance(rival, taken)):
+            return f"looks far more like the domain {rival.name} than like {taken.name}"
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from scanbridge.io.hounsfield import is_hounsfield, sample
+from scanbridge.io.hounsfield import AIR, has_ct_tissues, is_hounsfield, sample
 from scanbridge.planning.plan import Appearance, DomainPlan
 
 SOFT_TISSUE_WINDOW = (-125.0, 275.0)  # HU
@@ -27,6 +27,7 @@ class Look:
     Attributes:
         declared: the modality that its file states.
         hounsfield: whether it is CT in Hounsfield units.
+        is_surely_ct: whether its file or its tissues' values confirm that.
         windowed: whether its air is one flat value, as a CT's window leaves it.
         has_bright_peak: whether its histogram rises again after the darkest tissue, as a CT's soft tissue makes it.
         quantiles, soft_tissue: `appearance` of all its values, and of those in the soft-tissue window.
@@ -34,6 +35,7 @@ class Look:
 
     declared: str | None
     hounsfield: bool
+    is_surely_ct: bool
     windowed: bool
     has_bright_peak: bool
     quantiles: np.ndarray
@@ -46,11 +48,15 @@ class Look:
         above /= np.percentile(above, 99.5) if above.size else 1
         windowed = 0 < above.size <= (1 - WINDOWED_AIR) * values.size and np.mean(above < 0.03) <= NOISE_FLOOR
         soft_tissue = appearance(voxels, as_ct=True) if hounsfield else quantiles
-        return cls(declared, hounsfield, bool(windowed), _has_bright_peak(above), quantiles, soft_tissue)
+        has_air = windowed or np.mean(values < AIR + 100) > WINDOWED_AIR  # or else an MR's noise could pass for fat
+        is_surely_ct = hounsfield and (declared == "CT" or bool(has_air and has_ct_tissues(voxels)))
+        return cls(declared, hounsfield, is_surely_ct, bool(windowed), _has_bright_peak(above), quantiles, soft_tissue)
 
-    def distance(self, domain: DomainPlan) -> float:
-        """In the domain's standard deviations."""
-        return deviation(self.soft_tissue if domain.hounsfield else self.quantiles, domain.appearance)
+    def distance(self, domain: DomainPlan, *others: DomainPlan) -> float:
+        """In the domain's standard deviations, or in those of the others where they are larger."""
+        spread = np.max([each.appearance.spread for each in (domain, *others)], axis=0).tolist()
+        usual = Appearance(mean=domain.appearance.mean, spread=spread)
+        return deviation(self.soft_tissue if domain.hounsfield else self.quantiles, usual)
 
 
 def appearance(voxels: np.ndarray, as_ct: bool = False) -> np.ndarray:

@@ -57,7 +57,7 @@ def _is_in_doubt(look: Look, own: Sequence[DomainPlan], others: Sequence[DomainP
         return False
     to_own, to_other = (min(map(look.distance, domains)) for domains in (own, others))
     if look.hounsfield:
-        return look.declared != "CT" and to_other < to_own - 0.5 and to_other <= FARTHEST / 2
+        return not look.is_surely_ct and to_other < to_own - 0.5 and to_other <= FARTHEST / 2
     if look.declared == "CT":
         return to_other < to_own + 1 or to_own > FARTHEST
     # The more signs of a CT it has, the less near to one it has to be.

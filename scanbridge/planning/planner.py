@@ -35,7 +35,7 @@ from scanbridge.planning.geometry import (
 )
 from scanbridge.planning.modality import with_ambiguity
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import DomainPlan, Plan, is_untrained
+from scanbridge.planning.plan import Appearance, DomainPlan, Plan, is_untrained
 from scanbridge.planning.signature import LabelPlan
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, sharpened, survival
@@ -208,9 +208,11 @@ def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> Domai
             f"{folder}: is {'not ' * known.hounsfield}CT in Hounsfield units, unlike the model's domain "
             f"{known.name!r}, whose place it would take. Give it another name, as NAME=PATH."
         )
-    return target.model_copy(
-        update={key: getattr(known, key) for key in ("route", "scaling", "corrected", "usual_confidence")}
-    )
+    # The earlier scans are of this domain too, and a few new ones would understate how much it varies.
+    old, new = known.appearance, target.appearance
+    spread = np.hypot(np.maximum(old.spread, new.spread), np.subtract(old.mean, new.mean)).round(4).tolist()
+    kept = {key: getattr(known, key) for key in ("route", "scaling", "corrected", "usual_confidence")}
+    return target.model_copy(update=kept | {"appearance": Appearance(mean=new.mean, spread=spread)})
 
 
 def _has_sides(labels: Sequence[LabelPlan]) -> bool:

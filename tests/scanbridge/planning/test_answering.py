@@ -10,11 +10,15 @@ from monai.bundle import run as bundle_run
 import scanbridge
 from scanbridge.data.dataset import Case
 from scanbridge.data.layouts import find_domains
+from scanbridge.data.study import Study
+from scanbridge.installed import pretrained_bundles
+from scanbridge.io.reading import read_image
 from scanbridge.label.serving import ServedModel
 from scanbridge.label.store import AppFolder
 from scanbridge.planning.answering import Company, answer_for, domain_of_case, misfit_of
 from scanbridge.planning.appearance import Look, appearance, summarise
 from scanbridge.planning.plan import Plan
+from scanbridge.planning.planner import Planner
 
 
 def scan(power, seed=0):
@@ -183,3 +187,17 @@ def test_a_model_goes_on_with_a_source_that_it_does_not_know(home, tmp_path):
     data = ("--source", f"other={home / 'old/ct'}", "--target", home / "ct")
     run("adapt", "--from", home / "mine", *data, "--out", tmp_path, "--steps", 2)
     assert Plan.of_bundle(tmp_path / "bundle").domain_names == ["mr", "other", "ct"]
+
+
+@pytest.mark.parametrize("modality", ["ct", "mr"])
+@pytest.mark.parametrize("name", ["same", "other"])
+def test_adapting_to_a_few_real_scans_refuses_and_flags_none_of_the_others(real_data, tmp_path, modality, name):
+    files = sorted((real_data / "abdomen" / modality).glob("imagesT*/*"))[::2]
+    for file in files[-2:]:
+        shutil.copy(file, tmp_path)
+    name = modality if name == "same" else name
+    planner = Planner(Study(None, f"{name}={tmp_path}"), "scanbridge_segmenter", "convnext", "cpu", None)
+    plan = planner.with_new_targets(Plan.of_bundle(pretrained_bundles()["abdomen"])).with_own_route(name)
+    for volume in (read_image(file).volume for file in files):
+        assert answer_for(volume, Look.of(volume), "x", plan, Company("new")).domain.name == name
+        assert misfit_of(Look.of(volume), plan.domain(name), plan, is_forced=False) is None
