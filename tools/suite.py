@@ -40,6 +40,10 @@ PAIRS = {
     "fundus-chase-hrf": ("fundus/chase", "fundus/hrf"),
     "glioma-flair-t1": ("glioma/flair", "glioma/t1"),
     "glioma-hospitals": ("made/hospitals/others", "made/hospitals/HT"),
+    "nuclei-stained-monuseg": ("nuclei/stained", "nuclei/monuseg"),
+    "nuclei-monuseg-stained": ("nuclei/monuseg", "nuclei/stained"),
+    "nuclei-fluorescence-monuseg": ("nuclei/fluorescence", "nuclei/monuseg"),
+    "heart-slices-mr-ct": ("heart_slices/mr", "heart_slices/ct"),
     "retina-phantom": ("made/retina/RETOUCH-TrainingSet-Spectralis", "made/retina/RETOUCH-TrainingSet-Cirrus"),
 }
 HEADINGS = {"default": "The default", "none": "No adaptation", "labels": "The target's labels"}
@@ -141,7 +145,9 @@ def _figure(seeds: Sequence[tuple[float, float]]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds abdomen/, heart/, fundus/ and glioma/")
+    parser.add_argument(
+        "data", type=Path, help="the folder that holds the pairs' folders, such as abdomen/ and nuclei/"
+    )
     parser.add_argument("--out", type=Path, required=True, help="the same command resumes, and a second copy helps")
     parser.add_argument("--steps", type=int, required=True, help="for each model")
     parser.add_argument("--pairs", nargs="+", choices=PAIRS, default=list(PAIRS))

@@ -21,12 +21,17 @@ TO_CORRECT = 3
 
 
 def verdict_of(
-    rows: Sequence[Row], true_dice: Mapping[str, float | None], may_be_short: bool, falsely_found: Collection[str] = ()
+    rows: Sequence[Row],
+    true_dice: Mapping[str, float | None],
+    may_be_short: bool,
+    falsely_found: Collection[str] = (),
+    corrected: Collection[str] = (),
 ) -> dict[str, Any]:
     """`true_dice` is in percent, for any cases whose labels were not trained on, and None where a label holds nothing.
 
     Args:
         falsely_found: those of the cases with an empty label whose mask is not empty.
+        corrected: the cases whose labels the model has learned. It is never advised to correct those again.
         may_be_short: whether the run had much less than its usual budget.
     """
     known = {case: dice for case, dice in true_dice.items() if dice is not None}
@@ -52,7 +57,7 @@ def verdict_of(
         "cases": len(rows),
         "labelled_cases": labelled,
         "summary": summary,
-        "advice": _advice(rows, result, may_be_short),
+        "advice": _advice(rows, result, may_be_short, corrected),
     }
 
 
@@ -70,18 +75,20 @@ def _is_mirrored(row: Row) -> bool:
     return any(flag.startswith("may be mirrored") for flag in row["flags"])
 
 
-def _advice(rows: Sequence[Row], result: str, may_be_short: bool) -> list[str]:
+def _advice(rows: Sequence[Row], result: str, may_be_short: bool, corrected: Collection[str]) -> list[str]:
     advice = []
     if mirrored := [row["case"] for row in rows if _is_mirrored(row)]:
         some = ", ".join(mirrored[:3]) + f" and {len(mirrored) - 3} more" * (len(mirrored) > 3)
         advice.append(f"Check the orientation of {some} in a viewer. The header may not fit the voxels.")
     if result != "worked" and may_be_short:
         advice.append("Train longer, with more --minutes or --steps and a new --out.")
-    cases = ", ".join(cases_to_correct(rows))
-    if result == "worked":
-        return [*advice, f"Look at the masks of {cases} first. Correcting them would teach the model most."]
     if result == "failed":
         advice.append("Do not use these masks. Check that the structures can be seen in these scans at all.")
+    if not (others := [row for row in rows if row["case"] not in corrected]):
+        return advice
+    cases = ", ".join(cases_to_correct(others))
+    if result == "worked":
+        return [*advice, f"Look at the masks of {cases} first. Correcting them would teach the model most."]
     return [*advice, f"Correct the masks of {cases}, and adapt again with them as a --source of the target's name."]
 
 

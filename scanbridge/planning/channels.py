@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from scanbridge.common.errors import UserError
+from scanbridge.common.errors import UserError, warn_once
 from scanbridge.data.dataset import Domain
 from scanbridge.io.channels import ONE_CHANNEL, ChannelChoice, in_words, names_of, numbered
 from scanbridge.io.formats import is_picture
@@ -24,6 +24,10 @@ def choose_channels(domains: Sequence[Domain], wanted: Wanted, translator: bool 
     spelling = {name.casefold(): name for name in (GREY, *stored)}
     used = tuple(dict.fromkeys(spelling.get(name.casefold(), name) for name in given))
     can_be_grey = all(len(names) == 1 or names == COLOURS for names in held.values())
+    if can_be_grey and stored and not used and not translator and any(len(names) == 1 for names in held.values()):
+        grey = ", ".join(domain for domain, names in held.items() if len(names) == 1)
+        warn_once(f"{grey}: has no colours, so the other domains' pictures are taken as grey too.")
+        return ONE_CHANNEL
     if can_be_grey and (used == (GREY,) or (not used and translator) or (not stored and used in ((), ("0",)))):
         return ONE_CHANNEL
 

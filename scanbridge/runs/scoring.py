@@ -80,20 +80,22 @@ def score_run(run: Run) -> dict[str, Any]:
             raise UserError(f"{error}\nThe bundle is complete. Repeat the command to score it and report.") from error
     record = folder.record()
     metrics = {"format_version": FORMAT_VERSION, "method": run.request.method, "steps": record["steps"]}
-    verdicts = {target.name: _verdict(run, domains[target.name], plan) for target in study.targets}
+    verdicts = {target.name: _verdict(run, target, domains[target.name], plan) for target in study.targets}
     metrics = {"verdicts": verdicts, **metrics, "domains": domains}
     write_json(folder.path / "metrics.json", metrics)
     return metrics
 
 
-def _verdict(run: Run, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
+def _verdict(run: Run, domain: Domain, target: dict[str, Any], plan: Plan) -> dict[str, Any]:
     """Cases whose corrections were trained on would flatter the model, so they count as unlabelled."""
-    learned = {row["case"] for row in (target["after"] or {}).get("cases", ()) if row.get("labels_trained_on")}
+    splits = StoredSplits.of_run(run.folder.path) or run.splits  # the stored ones know of earlier runs too
+    learned = {case.name for case in domain.cases if splits.trained_on(case)}
     scored = {case: each for case, each in case_rows(target["after"], plan).items() if case not in learned}
     dice = {case: mean_dice(each) for case, each in scored.items()}
     request = run.request
     may_be_short = request.steps is not None or (request.minutes or math.inf) < run.method.minutes
-    return verdict_of(target["review"], dice, may_be_short, [case for case in scored if is_false_alarm(scored[case])])
+    false_alarms = [case for case in scored if is_false_alarm(scored[case])]
+    return verdict_of(target["review"], dice, may_be_short, false_alarms, learned)
 
 
 def score_translator(run: Run, about: dict[str, Any]) -> dict[str, Any]:

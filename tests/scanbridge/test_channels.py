@@ -177,8 +177,7 @@ def test_domains_whose_channels_differ_are_offered_a_choice(tmp_path):
     assert planned(source, target, channels=[0, 1]).in_channels == 6
     colour, grey = photographs(tmp_path / "colour"), photographs(tmp_path / "grey", "L")
     assert planned(colour).channels == COLOURS
-    with pytest.raises(UserError, match="--channels grey"):
-        planned(colour, grey)
+    assert planned(colour, grey).channels == planned(grey, colour).channels == ("grey",)
     assert planned(colour, channels=["grey"]).domains[0].appearance == planned(grey).domains[0].appearance
 
 

@@ -58,6 +58,8 @@ def test_corrected_cases_train_along_with_the_unlabelled(home, tmp_path, with_so
     curves = read(tmp_path / "stages/adapt-1/history.json")["curves"]
     assert ("source_loss" in curves, np.isfinite(curves["corrections_loss"]).all()) == (with_source, True)
     assert read(tmp_path / "metrics.json")["verdicts"]["b"]["labelled_cases"] == 2  # the third was learned
+    advice = read(tmp_path / "metrics.json")["verdicts"]["b"]["advice"][-1]
+    assert [name in advice for name in ("case0", "case1", "case2")] == [False, True, True]
 
 
 def test_it_needs_a_source_or_a_model(home, tmp_path, capsys):
