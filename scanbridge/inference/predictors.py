@@ -45,13 +45,15 @@ class NetworkPredictor:
         if (size := self._unusual_size(rescaled)) is None:
             return rescaled
         middle = _middle_of(scan, round(max(scan.shape) / size)) if size > 1 else scan  # a mosaic is judged by a part
+        hints = replace(hints, domain=rescaled.domain)
         as_it_is = self._predict(middle, hints, keeps_scale=True)
         start = f"{hints.path.name}: is {size:.2g} times as wide as the model's pictures. It is segmented"
         if self._sureness(as_it_is) < self._sureness(rescaled) + CLEARLY_SURER:
             logger.info("%s rescaled by %.2g, as another camera's.", start, 1 / size)
             return rescaled
         logger.info("%s at its own scale, as a cut-out or a mosaic.", start)
-        return as_it_is if middle is scan else self._predict(scan, hints, keeps_scale=True)
+        whole = as_it_is if middle is scan else self._predict(scan, hints, keeps_scale=True)
+        return replace(whole, flags=rescaled.flags)  # which know whether the user forced that domain
 
     def _unusual_size(self, prediction: Prediction) -> float | None:
         """As a share of the usual side, if the grid rescales it and its domain's pictures had no such size."""

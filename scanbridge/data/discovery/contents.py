@@ -73,7 +73,11 @@ def _is_mask_picture(path: Path) -> bool | None:
     brightest = pixels.max(axis=2)
     if suffix_of(path) in JPEG and brightest.max() > 192 and (brightest[brightest > 64] > 192).mean() > 0.9:
         # JPEG blurs a mask's edges into many values, but all lie near black or near full brightness.
-        return bool(np.isin(brightest[brightest > 64], range(240, 256)).mean() > 0.6 and (brightest < 16).any())
+        # So do those of an overexposed photograph, in one colour. A mask's colours are also pure, or all alike.
+        drawn = pixels[brightest > 64]
+        is_pure = ((drawn < 64) | (drawn > 192)).all(axis=1)
+        is_usual = (np.abs(drawn - np.median(drawn, axis=0)) < 16).all(axis=1)
+        return bool(np.mean((drawn.max(axis=1) >= 240) & (is_pure | is_usual)) > 0.6 and (brightest < 16).any())
     colours = pixels @ 256 ** np.arange(pixels.shape[2])
     return _are_mask_planes([colours], 1)
 

@@ -12,6 +12,7 @@ from helpers import blob_case, failure, find_inputs, run, save, save_dicom
 from PIL import Image
 
 from scanbridge.common.errors import UserError
+from scanbridge.data.discovery.contents import holds_mask
 from scanbridge.data.labels.files import files_in, label_digest
 from scanbridge.data.labels.maps import LabelMap
 from scanbridge.data.labels.structures import table_of
@@ -405,3 +406,11 @@ def test_named_channels_are_not_silently_taken_for_unnamed_ones(tmp_path, caplog
     (case,) = find_inputs(put(tmp_path, "scan", "p1_t2", "p1_adc"), most_files=2)
     case.read(ChannelChoice(("0", "1"), ("0", "1")))
     assert "2 channels (adc, t2) are taken in that order" in caplog.text
+
+
+@pytest.mark.parametrize(("green", "is_mask"), [(np.linspace(60, 180, 96), False), (128, True), (255, True)])
+def test_an_overexposed_photograph_is_no_jpeg_mask(tmp_path, green, is_mask):
+    pixels = np.zeros((128, 128, 3), np.uint8)
+    pixels[16:112, 16:112, 0], pixels[16:112, 16:112, 1] = 255, green
+    Image.fromarray(pixels).save(tmp_path / "eye.jpg", quality=90)
+    assert holds_mask(tmp_path / "eye.jpg") == is_mask
