@@ -108,7 +108,7 @@ def test_a_cascade_locates_with_one_network_and_segments_the_crop_with_another(h
     curve = np.array(read(tmp_path / "stages/train/history.json")["curves"]["loss"])[:, 1]
     assert curve[-10:].mean() < curve[:10].mean()
     model, calls = scanbridge.load(tmp_path), []
-    network = model._steps[1].network
+    network = model._steps[0].predictor.network
     network.register_forward_pre_hook(lambda _, inputs: calls.append((inputs[1], inputs[0].shape[-1])))
     model.segment(heart / "mr_train/mr_train_1007_image.nii.gz")
     (locator, whole), (segmenter, crop) = calls[0], calls[-1]
