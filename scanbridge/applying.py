@@ -106,11 +106,8 @@ class Segmenter:
     def run(self, configs: Sequence[str], ids: Mapping[str, Any] | None = None, **values: Any) -> None:
         """Run installed configs on this model. `ids` are the user's `--set`."""
         values |= self._values
-        for key, value in (ids or {}).items():
-            known = Workflow(self._bundle, configs)
-            if key not in known or key in values:
-                raise UserError(f"--set {key}: no such id can be set. {suggestion(key, {*known.ids()} - {*values})}")
-            known.check_value(key, value)
+        if ids:
+            _check_ids(ids, Workflow(self._bundle, configs), taken=values)
         Workflow(self._bundle, configs, ids, **values).run()
 
     def predict(self, image: Source | Sequence[Source], **choices: Any) -> dict[str, Any]:
@@ -126,3 +123,10 @@ class Segmenter:
         workflow = Workflow(self._bundle, ["inference"], **self._values)
         unsaved = [step for step in workflow["postprocessing"].transforms if not isinstance(step, SaveImaged)]
         return workflow["evaluator"], Compose(unsaved)
+
+
+def _check_ids(ids: Mapping[str, Any], known: Workflow, taken: Mapping[str, Any]) -> None:
+    for key, value in ids.items():
+        if key not in known or key in taken:
+            raise UserError(f"--set {key}: no such id can be set. {suggestion(key, {*known.ids()} - {*taken})}")
+        known.check_value(key, value)
