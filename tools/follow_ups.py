@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from suite import PAIRS, Suite, mean_dice
+from suite import PAIRS, Suite, result_of
 
 from scanbridge.cli.main import set_up_logging
 from scanbridge.common.files import atomic_folder, read_json, write_json
@@ -71,7 +71,7 @@ class FollowUps:
 
     def _on(self, domain: str, model: Path, out: Path | None = None) -> float:
         folder = self.suite.folder(PAIRS[self.pair][0]) if domain == "source" else self.target
-        return mean_dice(model, domain, folder, self.suite.split, out or model)
+        return result_of(model, domain, folder, self.suite.split, out or model).dice
 
     def _adapted(self, name: str, start: Path, sources: Sequence[str] = ()) -> Path:
         request = Request("adapt", "bridge", self.home / name, sources, [f"new={self.target}"], start, scored=False)

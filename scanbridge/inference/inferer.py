@@ -12,7 +12,7 @@ from monai.inferers import Inferer
 from torch import Tensor
 
 from scanbridge.devices import has_bfloat16, pixels_at_once
-from scanbridge.inference.views import Network, second_view
+from scanbridge.inference.views import Network, along, second_view
 from scanbridge.io.scan import Scan
 from scanbridge.metrics.confidence import familiarity
 from scanbridge.metrics.pieces import has_blank_slices
@@ -52,7 +52,8 @@ class SlabInferer(Inferer):
     def _checked(self, volume: Tensor, network: Network, meta: Mapping[str, Any]) -> Prediction:
         route, geometry = int(meta.get("route", 0)), self.plan.geometry
         box = self._field(volume, network, route)
-        prediction = self.opinions(volume, network, route, box)
+        judge = self.plan.domain(meta["domain"]).judge_route if "domain" in meta else None
+        prediction = self.opinions(volume, network, route, box, along(network, judge) if judge else None)
         # Training has shown the network some scans mirrored or turned over, and then it has no preference.
         axes = [] if geometry.any_angle else [1] if geometry.mirror else [1, 2]
         mirrored = tuple(axis for axis in axes if self._prefers_mirrored(volume, prediction, box, network, route, axis))
@@ -66,6 +67,7 @@ class SlabInferer(Inferer):
             opinions=tuple(replace(opinion, grid=grid) for opinion in prediction.opinions),
             domain=domain.name,
             usual_confidence=domain.usual_confidence,
+            dice_if_agreed=domain.dice_if_agreed,
             flags=(meta["misfit"],) if meta["misfit"] else (),
             windows=[scaling.window for scaling in domain.scalings],
         )
@@ -94,12 +96,17 @@ class SlabInferer(Inferer):
         network = _rounded(network, self.amp)
         return self._within(self._field(volume, network, route), volume, network, route)
 
-    def opinions(self, volume: Tensor, network: Network, route: int, box: Box | None = None) -> Prediction:
-        """What `segment` gives, with a second view as its opinion. `box` is the field, if it has been located."""
-        views = _rounded(network, self.amp), second_view(_rounded(network), self.plan.geometry)
+    def opinions(
+        self, volume: Tensor, network: Network, route: int, box: Box | None = None, second: Network | None = None
+    ) -> Prediction:
+        """What `segment` gives, with the opinion of a `second` network, or else of the same, in another view.
+
+        `box` is the field, if it has been located.
+        """
+        views = _rounded(network, self.amp), second_view(_rounded(second or network), self.plan.geometry)
         box = box or self._field(volume, views[0], route)
-        first, second = (self._within(box, volume, view, route) for view in views)
-        return replace(first, opinions=(second,))
+        own, other = (self._within(box, volume, view, route) for view in views)
+        return replace(own, opinions=(other,))
 
     def grid_of(self, shape: Sequence[int]) -> Grid:
         """Of a volume that is on the plan's grid, and is taken for the scan itself."""

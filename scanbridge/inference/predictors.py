@@ -14,6 +14,7 @@ from monai.networks import eval_mode
 from torch import nn
 
 from scanbridge.inference.inferer import SlabInferer
+from scanbridge.inference.views import Network
 from scanbridge.io.scan import Scan
 from scanbridge.metrics.agreement import overlaps_of
 from scanbridge.metrics.confidence import structure_confidence
@@ -79,11 +80,15 @@ class NetworkPredictor:
 
 @dataclass(frozen=True)
 class RoutePredictor:
-    """One route of a network, for volumes that are on the plan's grid already, as those in training's cache are."""
+    """One route of a network, for volumes that are on the plan's grid already, as those in training's cache are.
+
+    `second` is the network that gives a second opinion, if any is wanted.
+    """
 
     inferer: SlabInferer
     network: nn.Module
     route: int
+    second: Network | None = None
 
     @property
     def signature(self) -> Plan:
@@ -91,7 +96,9 @@ class RoutePredictor:
 
     def predict(self, scan: Scan, hints: Hints) -> Prediction:
         volume = torch.from_numpy(np.array(scan.voxels)).to(_device_of(self.network))
-        return self.inferer.opinions(volume, self.network, self.route)
+        if self.second is None:
+            return self.inferer.segment(volume, self.network, self.route)
+        return self.inferer.opinions(volume, self.network, self.route, second=self.second)
 
 
 def _middle_of(scan: Scan, side: int) -> Scan:

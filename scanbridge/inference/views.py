@@ -1,4 +1,4 @@
-"""A second opinion from one network: it is shown each slice turned, and its answer is turned back."""
+"""A second opinion: a network is shown each slice turned, and its answer is turned back."""
 
 from __future__ import annotations
 
@@ -16,6 +16,11 @@ Network = Callable[[Tensor, int], Tensor]
 
 # Both lie within what training shows. The slice shrinks, so that little is turned out of view.
 DEGREES, SHRINKING = 12, 1.12
+
+
+def along(network: Network, route: int) -> Network:
+    """The network along this route, whichever it is asked for."""
+    return lambda slabs, _: network(slabs, route)
 
 
 def second_view(network: Network, geometry: Geometry) -> Network:

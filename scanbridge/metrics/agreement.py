@@ -47,17 +47,23 @@ def overlaps_of(prediction: Prediction, labels: Sequence[LabelPlan]) -> Overlaps
     return Overlaps(kept, shared, np.mean(drawn, axis=0))
 
 
+def domain_agreement(scans: Sequence[Overlaps], plan: Plan) -> float:
+    """From 0 to 1: the mean Dice between the masks of a domain's scans and their second opinions."""
+    return float(np.mean(_agreements(scans, plan.labels)))
+
+
 def domain_score(scans: Sequence[Overlaps], plan: Plan) -> float:
-    """From 0 to 1: the views' agreement on a domain's scans, times how usual the structures' sizes are there."""
-    kept, shared, drawn = np.moveaxis(np.array(scans), 1, 0)
-    millilitres, scores = np.prod(plan.geometry.spacing) / 1000, []
-    for index, label in enumerate(plan.labels):
-        sizes = kept[:, index]
-        if label.usual.always_present:
-            agreement = np.mean([scan.agreement[index] for scan in scans])
-        else:  # such as fluid, of which a scan may have any amount, or none
-            agreement, sizes = shared[:, index].sum() / max(drawn[:, index].sum(), 1), sizes[sizes > 0]
-        ratio = max(np.median(sizes) * millilitres / label.usual.volume if sizes.size else 0, 1e-6)
-        slack = max(ORGAN_SLACK if label.usual.always_present else LESION_SLACK, np.exp(label.usual.volume_spread / 2))
-        scores.append(agreement * min(1, slack * min(ratio, 1 / ratio)) ** 0.5)
-    return float(np.mean(scores))
+    """That agreement, lowered for each structure whose median size is far from the source's."""
+    millilitres, factors = np.prod(plan.geometry.spacing) / 1000, []
+    for usual, sizes in zip((x.usual for x in plan.labels), np.array([scan.kept for scan in scans]).T, strict=True):
+        sizes = sizes if usual.always_present else sizes[sizes > 0]
+        ratio = max(np.median(sizes) * millilitres / usual.volume if sizes.size else 0, 1e-6)
+        slack = max(ORGAN_SLACK if usual.always_present else LESION_SLACK, np.exp(usual.volume_spread / 2))
+        factors.append(min(1, slack * min(ratio, 1 / ratio)) ** 0.5)
+    return float(np.mean(_agreements(scans, plan.labels) * factors))
+
+
+def _agreements(scans: Sequence[Overlaps], labels: Sequence[LabelPlan]) -> np.ndarray:
+    """A structure that may be absent, such as fluid, is pooled over the scans, so that a speck weighs little."""
+    each, pooled = np.mean([scan.agreement for scan in scans], axis=0), Overlaps(*np.sum(scans, axis=0)).agreement
+    return np.where([label.usual.always_present for label in labels], each, pooled)

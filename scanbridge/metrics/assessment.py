@@ -61,13 +61,16 @@ def assess(prediction: Prediction, labels: Sequence[LabelPlan]) -> Assessment:
     flags = [*prediction.flags, *(f"may be mirrored {_direction(axis, grid.plane)}" for axis in sorted(mirrored))]
     flags += [UNTESTED] * (prediction.probabilities is None and not prediction.opinions)
 
+    # Without labels that have tested the model, its own probabilities must say how good a mask is that all agree on.
+    best = prediction.dice_if_agreed or own.confidence * [min(CEILING, (x.grid_dice or 100) / 100) for x in labels]
+
     scores: list[float | None] = []
-    for found, far, covered, agreed, sure in zip(structures, beyond, coverage, agreement, own.confidence, strict=True):
+    for found, far, covered, agreed, most in zip(structures, beyond, coverage, agreement, best, strict=True):
         if (far and covered != "whole") or not (found.size or found.label.usual.always_present):
             scores.append(None)
             continue
         misplaced = not grid.any_angle and is_misplaced(found, centre)
-        score = min(CEILING, (found.label.grid_dice or 100) / 100) * agreed * sure / found.oddness
+        score = most * agreed / found.oddness
         scores.append(round(float(score * (DOUBTED if misplaced or mirrored - {0} else 1)), 3))
         flags += _reasons(found, misplaced, score, "area" if mask.shape[0] == 1 else "volume")
 

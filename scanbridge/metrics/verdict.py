@@ -14,6 +14,9 @@ Row = Mapping[str, Any]
 
 # Standard deviations of the estimate's error, in Dice points: what all cases of a run share, and what one adds.
 RUN_ERROR, CASE_ERROR = 7.0, 8.0
+# More of it is shared the further adaptation has moved the masks, since the model may have settled on a wrong reading.
+ERROR_OF_A_MOVE = 15.0
+TRUE_SHARE = 0.75  # of the gain that the judge sees. It favours the masks that it has learned from.
 COVERED = 1.65  # standard deviations to each side, which hold nine runs in ten
 WORKED, FAILED = 72.0, 55.0
 MOST_FLAGGED = 1 / 3  # of the cases, in a run that worked
@@ -26,6 +29,8 @@ def verdict_of(
     may_be_short: bool,
     falsely_found: Collection[str] = (),
     corrected: Collection[str] = (),
+    agreement: tuple[float, float] | None = None,
+    dice_before: Mapping[str, float | None] | None = None,
 ) -> dict[str, Any]:
     """`true_dice` is in percent, for any cases whose labels were not trained on, and None where a label holds nothing.
 
@@ -33,27 +38,36 @@ def verdict_of(
         falsely_found: those of the cases with an empty label whose mask is not empty.
         corrected: the cases whose labels the model has learned. It is never advised to correct those again.
         may_be_short: whether the run had much less than its usual budget.
+        agreement: of the target's judge with the masks before and after adaptation.
+        dice_before: as `true_dice`, for the model before adaptation.
     """
     known = {case: dice for case, dice in true_dice.items() if dice is not None}
     # As in the tables, an empty label's case is in no mean. If there is no other, only the estimates are left.
     counted = [row for row in rows if row["case"] in known or row["case"] not in true_dice] or rows
-    estimate, error = _estimate({row["case"]: 100 * row["confidence"] for row in counted}, known)
-    low, high = (float(np.clip(estimate + side * COVERED * error, 0, 100)) for side in (-1, 1))
+    estimates = {row["case"]: 100 * row["confidence"] for row in counted}
+    estimate, error = _estimate(estimates, known, RUN_ERROR)
+    move = abs(agreement[1] - agreement[0]) if agreement else 0
+    error_below = _estimate(estimates, known, RUN_ERROR + ERROR_OF_A_MOVE * move)[1]
+    low, high = max(0.0, estimate - COVERED * error_below), min(100.0, estimate + COVERED * error)
     labelled = sum(row["case"] in true_dice for row in rows)
     doubted = sum(row["confidence"] < FAILED / 100 or _is_mirrored(row) or row["case"] in falsely_found for row in rows)
     if estimate < FAILED:
         result = "failed"
     else:
-        result = "worked" if estimate >= WORKED and doubted <= MOST_FLAGGED * len(rows) else "doubtful"
+        is_sure = estimate >= WORKED and low >= FAILED and doubted <= MOST_FLAGGED * len(rows)
+        result = "worked" if is_sure else "doubtful"
     basis = f"the labels of {labelled} of its {len(rows)} scans" if labelled else "no label"
     figure = f"{estimate:.0f}" + f" ({low:.0f} to {high:.0f})" * (round(low) != round(high))
     summary = f"The mean Dice is estimated at {figure}, with {basis}."
+    gain, sentence = _gain(estimate, agreement, known, dice_before or {})
+    summary += sentence
     if empty := len(true_dice) - len(known):
         summary += f" Something was falsely found in {len(falsely_found)} of the {empty} scans whose label is empty."
     return {
         "result": result,
         "estimated_dice": round(estimate, 1),
         "range": [round(low, 1), round(high, 1)],
+        "gain": None if gain is None else round(gain, 1),
         "cases": len(rows),
         "labelled_cases": labelled,
         "summary": summary,
@@ -61,10 +75,28 @@ def verdict_of(
     }
 
 
-def _estimate(estimates: Mapping[str, float], true_dice: Mapping[str, float]) -> tuple[float, float]:
+def _gain(
+    estimate: float,
+    agreement: tuple[float, float] | None,
+    after: Mapping[str, float],
+    before: Mapping[str, float | None],
+) -> tuple[float | None, str]:
+    """The Dice points that adapting has added, and a sentence on that. Labels count before the judge."""
+    if gains := [dice - earlier for case, dice in after.items() if (earlier := before.get(case)) is not None]:
+        gain, basis = float(np.mean(gains)), "On the labelled scans"
+    elif agreement:
+        gain, basis = TRUE_SHARE * estimate * (1 - agreement[0] / max(*agreement, 1e-6)), "By the same estimate"
+    else:
+        return None, ""
+    points = abs(round(gain))
+    change = f"{'gained' if gain > 0 else 'lost'} about {points} point{'s' * (points > 1)}"
+    return gain, f" {basis}, adapting {change if points else 'made no difference'}."
+
+
+def _estimate(estimates: Mapping[str, float], true_dice: Mapping[str, float], run_error: float) -> tuple[float, float]:
     """The mean and its error. Labelled cases count as they are, and show how far off the others' estimates lie."""
     misses = [true_dice[case] - estimate for case, estimate in estimates.items() if case in true_dice]
-    precision = 1 / RUN_ERROR**2 + len(misses) / CASE_ERROR**2
+    precision = 1 / run_error**2 + len(misses) / CASE_ERROR**2
     usual_miss = np.median(misses) if misses else 0  # one false alarm must not lift all the other cases
     bias, unknown = usual_miss * len(misses) / CASE_ERROR**2 / precision, len(estimates) - len(misses)
     mean = np.mean([true_dice.get(case, np.clip(estimate + bias, 0, 100)) for case, estimate in estimates.items()])

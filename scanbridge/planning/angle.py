@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 from scipy import ndimage
@@ -15,15 +17,35 @@ BINS = 16
 FEWEST_CASES = 3  # fewer say nothing about what is usual
 CLEAR_GAIN = 0.15  # in overlap, from 0 to 1
 OFF_CENTRE = 3.0  # standard deviations
+# The length of the mean of directions that count as alike, and Rayleigh's statistic, which chance reaches once in 150.
+ALIKE, BEYOND_CHANCE = 0.6, 5.0
+LAYERED = 0.25  # the `grain` of pictures that show layers
 
 
 def has_fixed_angle(scans: Sequence[ScanSurvey], plane: Plane | None) -> bool:
-    """It has if the structures keep to one side of the scan, or fit the other cases' clearly best when not turned."""
+    """It has if the structures keep to one side of the scan or of each other, or fit the others' best unturned."""
     cases = [{c: along(plane, s.points.T)[1:].T for c, s in scan.structures.items()} for scan in scans]
     cases = [case for case in cases if case]
     if len(cases) < FEWEST_CASES:
         return True
-    return _off_centre(cases) > OFF_CENTRE or _gain_of_own_angle(cases) > CLEAR_GAIN
+    return _off_centre(cases) > OFF_CENTRE or _keep_their_sides(cases) or _gain_of_own_angle(cases) > CLEAR_GAIN
+
+
+def show_layers(domains: Sequence[Sequence[ScanSurvey]]) -> bool:
+    """Whether every domain's pictures show layers that run the same way, as those of ultrasound do under the probe."""
+    grains = np.array([np.median([scan.grain for scan in scans]) for scans in domains])
+    return bool((grains > LAYERED).all() or (grains < -LAYERED).all())
+
+
+def _keep_their_sides(cases: Sequence[dict[int, np.ndarray]]) -> bool:
+    """Whether one structure lies in the same direction from another, in the cases that have both."""
+    directions = defaultdict(list)
+    for case in cases:
+        for (one, own), (other, theirs) in combinations(sorted(case.items()), 2):
+            step, size = theirs.mean(axis=0) - own.mean(axis=0), np.linalg.norm(own.std(axis=0))
+            directions[one, other].append(step / max(np.linalg.norm(step), size, 1e-6))  # nested ones have none
+    lengths = [(np.linalg.norm(np.mean(each, axis=0)), len(each)) for each in directions.values()]
+    return any(length > ALIKE and count * length**2 > BEYOND_CHANCE + np.log(len(lengths)) for length, count in lengths)
 
 
 def _off_centre(cases: Sequence[dict[int, np.ndarray]]) -> float:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,6 +18,11 @@ from scanbridge.planning.upgrade import upgraded
 FORMAT_VERSION = 4  # `upgraded` reads the earlier ones
 EXAMPLE_PLAN = "docs/example_plan.json"
 AUTO = "auto"  # in place of a domain's name: recognise it
+SELF_AGREEMENT = 0.95  # of a network with itself in another view, on scans like those that it was trained on
+
+MEASURED = {"usual_confidence": None, "held_out_dice": None}  # of each domain, once it is trained
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def is_untrained(bundle_root: PathLike) -> bool:
@@ -38,6 +42,18 @@ class Appearance(PlanPart):
     spread: list[PositiveFloat]
 
 
+class JudgePlan(PlanPart):
+    """A second network for one domain, which has learned its masks afresh.
+
+    Attributes:
+        agreement: its mean Dice with the masks before and after the latest adaptation. Without that, it has not learned
+            today's masks, and is not asked.
+    """
+
+    route: Annotated[int, Field(ge=1)]
+    agreement: tuple[Share, Share] | None = None
+
+
 class DomainPlan(PlanPart):
     """One modality or vendor.
 
@@ -51,6 +67,7 @@ class DomainPlan(PlanPart):
         picture_sides: the least and greatest square root of its pictures' areas, where pictures are scaled by that.
         corrected: whether its own route was fine-tuned on labels of its own.
         usual_confidence: the trained network's median `StructureConfidence.overall` on this domain's scans.
+        held_out_dice: for each structure, what its route reached on the source's validation cases.
         marks: for a translator, boxes around what the scanner burns in: top, left, bottom and right, as shares.
         histogram: for a translator with a histogram step, the mean brightness at 256 evenly spaced quantiles.
     """
@@ -65,7 +82,9 @@ class DomainPlan(PlanPart):
     folder: str | None = None
     picture_sides: tuple[PositiveFloat, PositiveFloat] | None = None
     corrected: bool = False
-    usual_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
+    usual_confidence: Share | None = None
+    held_out_dice: list[Share] | None = None
+    judge: JudgePlan | None = None
     marks: list[tuple[float, float, float, float]] = Field(default_factory=list)
     histogram: Annotated[list[float], Field(min_length=256, max_length=256)] | None = None
 
@@ -77,6 +96,16 @@ class DomainPlan(PlanPart):
     def hounsfield(self) -> bool:
         """Of the first channel, by which its scans are recognised."""
         return self.scalings[0].hounsfield
+
+    @property
+    def judge_route(self) -> int | None:
+        return self.judge.route if self.judge and self.judge.agreement else None
+
+    @property
+    def dice_if_agreed(self) -> list[float] | None:
+        """Without a judge the second opinion is the network's own, whose usual differences are no errors."""
+        usual = 1 if self.judge_route else SELF_AGREEMENT
+        return self.held_out_dice and [min(1, dice / usual) for dice in self.held_out_dice]
 
 
 class Plan(Signature):
@@ -103,6 +132,8 @@ class Plan(Signature):
             raise ValueError("a segmenter needs labels, and a translator has none")
         if self.geometry.field and not all(label.anatomy for label in self.labels):
             raise ValueError("a field is located by the structures' anatomy, so each label needs one")
+        if any(len(domain.held_out_dice or self.labels) != len(self.labels) for domain in self.domains):
+            raise ValueError("held_out_dice must have a value for each label")
         return self
 
     @model_validator(mode="after")
@@ -132,7 +163,7 @@ class Plan(Signature):
 
     @property
     def extra_routes(self) -> int:
-        return max(domain.route for domain in self.domains)
+        return max(max(domain.route, domain.judge.route if domain.judge else 0) for domain in self.domains)
 
     @property
     def domain_names(self) -> list[str]:
@@ -173,13 +204,9 @@ class Plan(Signature):
 
     def unadapted(self) -> Plan:
         """The plan with every domain on the source's route."""
-        untrained = {"route": 0, "generation": 0, "corrected": False, "usual_confidence": None}
+        untrained = {"route": 0, "generation": 0, "corrected": False, "judge": None} | MEASURED
         domains = [domain.model_copy(update=untrained) for domain in self.domains]
         return self.model_copy(update={"domains": domains, "locator_route": None})
-
-    def with_own_routes(self) -> Plan:
-        """The plan once every target has a route of its own."""
-        return reduce(Plan.with_own_route, range(1, len(self.targets) + 1), self)
 
     def as_cascade(self) -> Plan:
         if self.geometry.dimensions == 2:
@@ -187,24 +214,34 @@ class Plan(Signature):
         domains = [domain.model_copy(update={"route": 1}) for domain in self.domains]
         return self.model_copy(update={"domains": domains, "locator_route": 0})
 
-    def with_usual_confidence(self, by_domain: Mapping[str, float | None]) -> Plan:
-        domains = [
-            d.model_copy(update={"usual_confidence": by_domain.get(d.name, d.usual_confidence)}) for d in self.domains
-        ]
+    def with_domain(self, name: str, **changes: Any) -> Plan:
+        domains = [domain.model_copy(update=changes) if domain.name == name else domain for domain in self.domains]
         return self.model_copy(update={"domains": domains})
+
+    def with_judge(self, number: int | str, is_wanted: bool) -> Plan:
+        """The plan once a target's route is trained further, which outdates its judge. It keeps that one's route."""
+        target = self.target(number)
+        judge = JudgePlan(route=target.judge.route if target.judge else self.extra_routes + 1)
+        return self.with_domain(target.name, judge=judge) if is_wanted or target.judge else self
+
+    def with_judgement(self, route: int, agreement: tuple[float, float] | None) -> Plan:
+        """Of the domain that has this route."""
+        domain = next(domain for domain in self.domains if domain.route == route)
+        if domain.judge is None or agreement is None:
+            return self
+        before, after = (round(each, 3) for each in agreement)
+        return self.with_domain(domain.name, judge=JudgePlan(route=domain.judge.route, agreement=(before, after)))
 
     def as_trained(self) -> Plan:
         """Without what only says how to apply the model, and so changes no weight."""
-        blank = {"usual_confidence": None, "ambiguous": False, "generation": 0, "picture_sides": None, "folder": None}
+        blank = {"ambiguous": False, "generation": 0, "picture_sides": None, "folder": None, "judge": None} | MEASURED
         return self.model_copy(update={"domains": [domain.model_copy(update=blank) for domain in self.domains]})
 
     def with_corrections(self, number: int | str, corrected: bool = True) -> Plan:
         """A corrected domain is among those that answer, whatever the model was adapted to since."""
         target = self.target(number)
         latest = max(domain.generation for domain in self.domains if domain.hounsfield == target.hounsfield)
-        change = {"corrected": True, "generation": latest} if corrected else {}
-        domains = [d.model_copy(update=change) if d is target else d for d in self.domains]
-        return self.model_copy(update={"domains": domains})
+        return self.with_domain(target.name, corrected=True, generation=latest) if corrected else self
 
     def has_own_route(self, domain: DomainPlan) -> bool:
         """In a cascade, all domains share route 1."""
@@ -214,9 +251,8 @@ class Plan(Signature):
         """The plan once a target has a route of its own: the one it has, or the next."""
         target = self.target(number)
         route = target.route if self.has_own_route(target) else self.extra_routes + 1
-        domains = [d.model_copy(update={"route": route}) if d is target else d for d in self.domains]
         network = self.network.model_copy(update={"args": self.network.args | network_args})
-        return self.model_copy(update={"domains": domains, "network": network})
+        return self.with_domain(target.name, route=route).model_copy(update={"network": network})
 
     @classmethod
     def load(cls, path: Path) -> Plan:

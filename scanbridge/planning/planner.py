@@ -19,8 +19,8 @@ from scanbridge.data.labels.structures import choose_structures
 from scanbridge.data.study import Study
 from scanbridge.io.channels import ChannelChoice
 from scanbridge.planning.anatomy import anatomy_of
-from scanbridge.planning.angle import has_fixed_angle
-from scanbridge.planning.answering import folder_digest
+from scanbridge.planning.angle import has_fixed_angle, show_layers
+from scanbridge.planning.answering import counterpart, folder_digest
 from scanbridge.planning.appearance import SOFT_TISSUE_WINDOW, summarise
 from scanbridge.planning.catalogue import check_patch, plan_network, stride_of
 from scanbridge.planning.channels import Wanted, choose_channels
@@ -35,7 +35,7 @@ from scanbridge.planning.geometry import (
 )
 from scanbridge.planning.modality import with_ambiguity
 from scanbridge.planning.outline import Outline
-from scanbridge.planning.plan import Appearance, DomainPlan, Plan, is_untrained
+from scanbridge.planning.plan import MEASURED, Appearance, DomainPlan, Plan, is_untrained
 from scanbridge.planning.signature import LabelPlan
 from scanbridge.planning.survey import ScanSurvey, survey_scan
 from scanbridge.planning.survival import refined, sharpened, survival
@@ -115,7 +115,8 @@ class Planner:
             least_pixel = min(coarse.spacing[1:]) / (1 if patch else LARGEST_PATCH) if is_fixed and not oct_ else 0
             geometry = sharpened(outlines, refined(outlines, coarse), least_pixel)
             geometry = geometry if patch else with_fitting_patch(geometry, labelled, stride_of(network))
-            turns = {"mirror": coarse.mirror and (oct_ or not _has_sides(labels)), "any_angle": not (oct_ or is_fixed)}
+            is_upright = oct_ or is_fixed or show_layers(list(surveys.values()))
+            turns = {"mirror": coarse.mirror and (oct_ or not _has_sides(labels)), "any_angle": not is_upright}
             return Plan(
                 bundle=self.bundle,
                 oct=oct_,
@@ -173,7 +174,11 @@ class Planner:
             if not is_2d and any(scan.is_2d for scan in scans):
                 raise UserError(f"{domain.folder}: holds OCT or pictures, and the model is for body volumes.")
             target = plan_domain(domain, False, scans, windows, first.by_tissue)
-            target = _in_place_of_namesake(target, plan, domain.folder) if domain.name in plan.domain_names else target
+            if domain.name in plan.domain_names:
+                target = _in_place_of_namesake(target, plan, domain.folder)
+            else:  # until it has a route of its own, it shares that of the domain which has served its scans
+                known = plan.domain(counterpart(target, plan) or plan.domains[0].name)
+                target = target.model_copy(update={"route": known.route, "held_out_dice": known.held_out_dice})
             targets.append(target.model_copy(update={"generation": plan.generation + 1}))
             looks[domain.name] = [scan.look for scan in scans]
         others = [domain for domain in plan.domains if domain.name not in looks]
@@ -211,7 +216,7 @@ def _in_place_of_namesake(target: DomainPlan, plan: Plan, folder: Path) -> Domai
     # The earlier scans are of this domain too, and a few new ones would understate how much it varies.
     old, new = known.appearance, target.appearance
     spread = np.hypot(np.maximum(old.spread, new.spread), np.subtract(old.mean, new.mean)).round(4).tolist()
-    kept = {key: getattr(known, key) for key in ("route", "scaling", "corrected", "usual_confidence")}
+    kept = {key: getattr(known, key) for key in ("route", "scaling", "corrected", "judge", *MEASURED)}
     return target.model_copy(update=kept | {"appearance": Appearance(mean=new.mean, spread=spread)})
 
 

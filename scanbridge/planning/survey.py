@@ -23,6 +23,7 @@ from scanbridge.portable.grid import bscan_axes
 # Labels often have stray specks. A structure is one piece if its largest component holds this share.
 ONE_PIECE_SHARE = 0.95
 POINTS = 400  # of a structure, which outline it well enough to tell its angle
+GRAIN_SIDE = 128  # pixels, to about which a picture is shrunk so that its layers count and not its noise
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class StructureSurvey:
 class ScanSurvey:
     """`extent` is that of all structures together, and `structures` is keyed by class.
 
-    `unlabelled` lists the classes that its source does not label.
+    `unlabelled` lists the classes that its source does not label. `grain` is 0 except in 2D: see `grain_of`.
     """
 
     is_2d: bool
@@ -49,6 +50,7 @@ class ScanSurvey:
     field_of_view: np.ndarray
     hounsfield: tuple[bool, ...]  # for each channel
     look: Look
+    grain: float
     extent: np.ndarray | None = None
     structures: dict[int, StructureSurvey] = field(default_factory=dict)
     unlabelled: Sequence[int] = ()
@@ -83,7 +85,8 @@ def survey(
     spacing = image.spacing[np.argsort(orientation[:, 0])]
     hounsfield = tuple(is_hounsfield(volume, image.modality) for volume in volumes)
     look = Look.of(volumes[0], image.modality)
-    measures = (is_2d, is_oct, spacing, spacing * volumes[0].shape, hounsfield, look)
+    grain = grain_of(volumes[0][len(volumes[0]) // 2]) if is_2d else 0.0
+    measures = (is_2d, is_oct, spacing, spacing * volumes[0].shape, hounsfield, look, grain)
     if label is None:
         return ScanSurvey(*measures)
 
@@ -95,6 +98,16 @@ def survey(
     label, ignored = label[box], drawn[box] == IGNORED
     structures = {c: _survey_structure(label == c, ignored, box, volumes, spacing) for c in value_counts(label)}
     return ScanSurvey(*measures, spacing * label.shape, structures, unlabelled)
+
+
+def grain_of(picture: np.ndarray) -> float:
+    """From 1, if all its edges run along the rows, to -1, if all run along the columns."""
+    step = max(1, min(picture.shape) // GRAIN_SIDE)
+    if min(picture.shape) < 2:
+        return 0.0
+    smooth = ndimage.gaussian_filter(ndimage.uniform_filter(picture.astype(np.float32), step)[::step, ::step], 2)
+    down, along = np.abs(np.gradient(smooth))
+    return float(np.sign(down - along).mean())
 
 
 def _with_slices_filled(label: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 EPSILON = 1e-6
+BACKGROUND_LOGIT = 4.0
 
 
 class PixelNorm(nn.LayerNorm):
@@ -97,6 +98,18 @@ class ConvNeXtSegmenter(nn.Module):
         self.upward = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(decoder))
         self.merge = nn.ModuleList(_unit(width, width) for width in decoder[:-1])
         self.head = nn.Sequential(nn.Conv2d(decoder[0], 4 * out_channels, 3, padding=1), nn.PixelShuffle(2))
+        self._expect_background()
+
+    def _expect_background(self) -> None:
+        """Otherwise it may come to mark a small structure by the mere absence of features, and never grow sure."""
+        nn.init.constant_(self.head.get_parameter("0.bias")[:4], BACKGROUND_LOGIT)
+
+    def reset_decoder(self) -> None:
+        for part in (self.detail, self.across, self.upward, self.merge, self.head):
+            for layer in part.modules():
+                if isinstance(layer, nn.Conv2d | nn.BatchNorm2d | nn.LayerNorm):
+                    layer.reset_parameters()
+        self._expect_background()
 
     def forward(self, slabs: Tensor) -> Tensor:
         features, levels = self.encoder(slabs), [self.detail(slabs)]

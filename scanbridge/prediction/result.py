@@ -24,6 +24,7 @@ class Prediction:
         opinions: what other models or other views make of the same scan, on the same grid.
         domain: the model's domain that the scan was taken for, if it has several.
         usual_confidence: the model's, on the scans that it was trained on.
+        dice_if_agreed: each structure's Dice, from 0 to 1, to expect where the opinions agree fully, if it is known.
         mirrored: the axes, 1 for rows and 2 for columns, along which the model knows the mirrored scan clearly better.
         has_blank_slices: whether slices without content divide the scan, and so may divide a structure.
         flags: the model's own reasons to distrust the mask.
@@ -36,6 +37,7 @@ class Prediction:
     opinions: tuple[Prediction, ...] = ()
     domain: str | None = None
     usual_confidence: float | None = None
+    dice_if_agreed: Sequence[float] | None = None
     mirrored: tuple[int, ...] = ()
     has_blank_slices: bool = False
     flags: tuple[str, ...] = ()

@@ -14,7 +14,9 @@ from scanbridge.common.stored import PLAN, RUN_RECORD
 from scanbridge.planning.plan import Plan
 
 FORMAT_VERSION = 2  # version 1 had no `configs`
-FORMER_IDS = {"network_trust": "network_weight", "usual_sureness": "usual_confidence", "anchor": None}  # of version 1
+# The ids of earlier releases that have another name now, or none.
+FORMER_IDS: dict[str, str | None] = {"network_trust": "network_weight", "usual_sureness": "usual_confidence"}
+FORMER_IDS |= dict.fromkeys(("anchor", "tolerance", "least_share", "settling_share"))
 
 Digests = dict[str, dict[str, str]]  # by stage and config id
 
@@ -49,8 +51,8 @@ class RunFolder:
         return Plan.load(self.plan_file(stage))
 
     def in_todays_ids(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
-        """A `--set` for this run. One of format 1 may go on with the ids that it was started with."""
-        if not self.has_progress or self.record()["format_version"] > 1:
+        """A `--set` for this run. One of an earlier release may go on with the ids that it was started with."""
+        if not self.is_of_another_release:
             return dict(overrides)
         parts = ((*key.rpartition("."), value) for key, value in overrides.items())
         return {stage + dot + new: value for stage, dot, old, value in parts if (new := FORMER_IDS.get(old, old))}
@@ -59,6 +61,10 @@ class RunFolder:
     def has_progress(self) -> bool:
         """A run that failed before its first step holds nothing to protect, so a corrected command may reuse it."""
         return (self.path / RUN_RECORD).is_file() and (self.bundle.exists() or any(self.stages.glob("*/checkpoint.pt")))
+
+    @property
+    def is_of_another_release(self) -> bool:
+        return self.has_progress and self.record()["scanbridge"] != __version__
 
     def record(self) -> dict[str, Any]:
         """`settings`, and once they are fixed the `steps` of each stage."""

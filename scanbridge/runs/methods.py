@@ -81,7 +81,7 @@ class Method:
     without_source: str | None = None
     adds_targets: bool = False
     learns_corrections: bool = False
-    minutes: float = 30.0
+    minutes: float = 15.0
 
     @property
     def needs_labels(self) -> bool:

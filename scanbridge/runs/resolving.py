@@ -48,7 +48,7 @@ def resolve(request: Request) -> Run:
     jobs = _jobs(request, method, stages, study, device, start)
     starts = [job for job in jobs if job.stage in final_starts(stages)]
     baseline = find_bundle(request.baseline) if request.baseline else start if method.corrects else None
-    minutes = _minutes(request, method, device)
+    minutes = _minutes(request, method, device, folder)
     settings = _settings(request, preset, minutes, study, splits, start)
     configs = {stage.title: Workflow(stage.bundle, stage.configs).digests() for stage in stages}
     if folder.has_progress:
@@ -146,8 +146,10 @@ def _jobs(
     return tuple(jobs)
 
 
-def _minutes(request: Request, method: Method, device: torch.device) -> float | None:
+def _minutes(request: Request, method: Method, device: torch.device, folder: RunFolder) -> float | None:
     unbudgeted = request.steps is None and request.minutes is None
+    if unbudgeted and folder.is_of_another_release:  # whose default may have been another
+        return folder.record()["settings"]["--minutes"]  # type: ignore[no-any-return]
     # A few cases are learned in a few hundred steps, and more would only memorise them.
     return method.minutes if unbudgeted and device.type == "cpu" and not method.corrects else request.minutes
 

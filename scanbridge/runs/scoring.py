@@ -95,7 +95,9 @@ def _verdict(run: Run, domain: Domain, target: dict[str, Any], plan: Plan) -> di
     request = run.request
     may_be_short = request.steps is not None or (request.minutes or math.inf) < run.method.minutes
     false_alarms = [case for case in scored if is_false_alarm(scored[case])]
-    return verdict_of(target["review"], dice, may_be_short, false_alarms, learned)
+    before = {case: mean_dice(each) for case, each in case_rows(target.get("before"), plan).items()}
+    agreement = judge.agreement if (judge := plan.domain(domain.name).judge) else None
+    return verdict_of(target["review"], dice, may_be_short, false_alarms, learned, agreement, before)
 
 
 def score_translator(run: Run, about: dict[str, Any]) -> dict[str, Any]:

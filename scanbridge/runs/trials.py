@@ -58,6 +58,7 @@ def _unannounced() -> Iterator[None]:
         trainers.setLevel(level)
 
 
+@_unannounced()
 def rehearse(run: Run, steps: dict[str, int]) -> None:
     """Take one step of every stage, so that a mistake in a late stage's settings does not wait for the early ones."""
     with scratch_folder(run.folder.path) as scratch:

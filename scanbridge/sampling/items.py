@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from scanbridge.common.errors import UserError
-from scanbridge.common.files import PathLike
 from scanbridge.data.items import Item, image_item, labelled_item
 from scanbridge.data.labels.labelling import labelling_to_train
 from scanbridge.data.study import Study
 from scanbridge.planning.plan import Plan
-from scanbridge.sampling.cache import VolumeCache
 
 
 def source_items(study: Study, plan: Plan, validation: bool | None = False) -> list[Item]:
@@ -42,14 +38,6 @@ def image_items(study: Study, name: str) -> list[Item]:
 
 def target_items(study: Study, plan: Plan, number: int | str) -> list[Item]:
     return image_items(study, plan.target(number).name)
-
-
-def target_datasets(study: Study, plan: Plan, transform: Callable, cache_dir: PathLike) -> list[VolumeCache]:
-    """One for each of the plan's targets."""
-    datasets = [VolumeCache(image_items(study, target.name), transform, plan, cache_dir) for target in plan.targets]
-    for dataset in datasets:
-        dataset.fill()
-    return datasets
 
 
 def correction_items(study: Study, plan: Plan, number: int | str) -> list[Item]:

@@ -27,7 +27,7 @@ class SlabSampler:
 
     Where the plan has a common field, a slab comes from that box around its volume's `centres` entry: the labels'
     centre, or for an unlabelled volume wherever it was located. Once a teacher sets `labelled`, only those volumes
-    are drawn, with its labels.
+    are drawn, with its labels. Those in `withheld` are never drawn.
 
     Args:
         transform: turns a batch of oversized slabs into patches. It is given the labels of all their slices.
@@ -57,6 +57,7 @@ class SlabSampler:
             row[list(item["labelling"].unlabelled) if "labelling" in item else []] = True
         self.centres: dict[int, list[float]] = {}
         self.labelled: dict[int, Volume] = {}
+        self.withheld: list[int] = []
         dataset.fill()
 
     def batch(
@@ -68,7 +69,7 @@ class SlabSampler:
         (batch, 1, slice, row, column), or a slab's middle slice as (batch, 1, row, column). `unlabelled` marks the
         classes that each patch's source omits.
         """
-        items = enumerate(self.dataset.data)
+        items = ((index, item) for index, item in enumerate(self.dataset.data) if index not in self.withheld)
         indices = list(self.labelled) or [index for index, item in items if domain in (None, item.get("domain"))]
         if not indices:
             raise UserError("There are no scans to train on. Name them as dataset_dir and target_dir.")

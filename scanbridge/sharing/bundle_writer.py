@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ignite.engine import Engine, Events
 from torch import nn
@@ -35,7 +36,7 @@ class BundleWriter:
     None of them holds a pixel, file name or path of the training data. Configs already there are left as they are.
 
     Args:
-        measure: adds to the plan what only the trained network can tell.
+        measures: each adds to the plan what only the trained network can tell.
         own_encoder: whether a new network's encoder started from other weights than its usual ones.
         stage, settings: for the bundle's record of how it was trained.
     """
@@ -48,10 +49,10 @@ class BundleWriter:
         stage: str,
         settings: Settings,
         initial_bundle: PathLike | None = None,
-        measure: Callable[[Plan], Plan] | None = None,
+        measures: Sequence[Callable[[Plan], Plan] | None] = (),
         own_encoder: bool = False,
     ) -> None:
-        self.from_scratch, self.measure = initial_bundle is None, measure
+        self.from_scratch, self.measures = initial_bundle is None, measures
         self.terms = inherited_terms(Path(initial_bundle)) if initial_bundle else encoder_terms(plan, own_encoder)
         earlier, own = read_stages(Path(initial_bundle)) if initial_bundle else [], stage_record(stage, settings)
         is_repeat = earlier[-1:] == [own] and Path(initial_bundle or "").resolve() == Path(bundle_root).resolve()
@@ -75,8 +76,10 @@ class BundleWriter:
         if self.root.resolve().is_relative_to(BUNDLES.resolve()) or (entries and not is_bundle and not was_cut_off):
             raise UserError(f"{self.root}: training would overwrite its files. Set bundle_root to a new folder.")
 
-    def _finish(self) -> None:
-        self.plan = self.measure(self.plan) if self.measure else self.plan
+    def _finish(self, trainer: Any) -> None:
+        self.plan = trainer.noted_in(self.plan)
+        for measure in filter(None, self.measures):
+            self.plan = measure(self.plan)
         self.write()
 
     def write(self) -> None:

@@ -26,4 +26,4 @@ def _overlays(plan: Plan) -> list[str]:
     if plan.bundle == "mmwhs_pnp_adanet":
         return ["adapt", "adabn", "adda", "dann"] if plan.network.name == "dilated" else []
     can_locate = plan.geometry.field is not None and not plan.extra_routes
-    return ["random_appearance", "fitted_looks", "adapt", "source_free", "fine_tune", *["cascade"] * can_locate]
+    return ["random_appearance", "adapt", "source_free", "fine_tune", *["cascade"] * can_locate]

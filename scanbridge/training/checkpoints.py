@@ -26,7 +26,9 @@ from scanbridge.sampling.cache import VolumeCache
 from scanbridge.training.history import History
 from scanbridge.training.trainer import StepTrainer, diverged
 
-FORMAT_VERSION = 2  # version 1 held one hash in place of its plan, settings and inputs
+# Version 1 held one hash in place of its plan, settings and inputs. Up to version 2, the default method gave the
+# targets their routes in its first stage, and had no judge.
+FORMAT_VERSION = 3
 
 logger = logging.getLogger(__name__)
 
@@ -77,9 +79,9 @@ class Checkpoints:
                 )
             return
         changes = [f"other {name}" for name, value in self._inputs().items() if checkpoint["inputs"].get(name) != value]
-        changes += ["another plan"] * (
-            Plan.parsed(checkpoint["plan"], self.path).as_trained() != self.plan.as_trained()
-        )
+        plans = Plan.parsed(checkpoint["plan"], self.path), self.plan
+        stored, own = ((plan.unadapted() if checkpoint["format_version"] == 2 else plan).as_trained() for plan in plans)
+        changes += ["another plan"] * (stored != own)
         change = first_change(checkpoint["settings"], self.settings, checkpoint["scanbridge"] == __version__)
         if change or changes:
             raise UserError(
@@ -97,8 +99,10 @@ class Checkpoints:
         check_format(self.path, checkpoint, FORMAT_VERSION)
         self._require_same(checkpoint)
         for name, part in trainer.stateful().items():
-            if name in checkpoint["state"]:  # an earlier release's trainer may have had fewer parts
-                part.load_state_dict(checkpoint["state"][name])
+            # An earlier release's trainer may have had fewer parts, and its network fewer routes.
+            if name in checkpoint["state"]:
+                present = part.state_dict() if isinstance(part, torch.nn.Module) else {}
+                part.load_state_dict(present | checkpoint["state"][name])
         self.history.load_state_dict(checkpoint["history"])
         trainer.state.iteration = trainer.state.epoch = checkpoint["step"]
         logger.info("Resuming after step %d of %d.", checkpoint["step"], trainer.state.max_epochs)

@@ -1,7 +1,8 @@
 """Turning a model's guesses on unlabelled scans into labels that are better than those guesses.
 
 A network that was taught to ignore appearance finds a structure roughly, and spills into whatever lies beside it. But
-within one domain a structure does have a brightness of its own, which the guesses themselves reveal.
+within one domain an organ does have a brightness of its own, which the guesses themselves reveal. That does not hold
+for a structure of many pieces, such as nuclei, whose pale ones would be lost a little more in each round.
 """
 
 from __future__ import annotations
@@ -77,15 +78,14 @@ def pseudo_label(
         box = tuple(slice(max(0, side.start - RING), side.stop + RING) for side in bounding_box(guessed))
         probability = guess.probabilities[box].of_class(number).astype(np.float32)
         odds = np.log((probability + SUREST) / (1 - probability + SUREST))
-        if ndimage.binary_erosion(guessed[box], IN_SLICE).sum() >= LEAST_CORE * guessed.sum():
+        if label.usual.one_piece and ndimage.binary_erosion(guessed[box], IN_SLICE).sum() >= LEAST_CORE * guessed.sum():
             image = guess.image[(slice(None), *box)]
             within = [(low <= each) & (each <= high) for each, (low, high) in zip(image, limits, strict=True)]
             usual = guessed[box] & np.all(within, axis=0)
             if usual.sum() < LEAST_USUAL * guessed.sum():
                 best[guessed & (best < 0)] = 0
                 continue
-            inside = guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE)
-            inside = largest_component(inside) if label.usual.one_piece else inside
+            inside = largest_component(guessed[box] & ndimage.binary_fill_holes(usual, IN_SLICE))
             odds = network_weight * odds + _brightness_odds(image, inside)
             # Vessels and the like inside a structure belong to it.
             odds[ndimage.binary_fill_holes(odds > 0, IN_SLICE) & (odds <= 0) & guessed[box]] = margin

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class SupervisedStepTrainer(StepTrainer):
             and getattr(network, "replayable", False)
             and type(inferer) is SimpleInferer
         )
-        self.forward = Replay(network, trained_part(network, route)) if replays else network
+        self.forward = cache(lambda route: Replay(network, trained_part(network, route)) if replays else network)
 
     def step(self, number: int, random: np.random.RandomState) -> Losses:
         batch = self.sampler.batch(random, self.state.device)
@@ -51,11 +52,13 @@ class SupervisedStepTrainer(StepTrainer):
         self.learn(loss)
         return {"loss": loss}
 
-    def logits(self, slabs: Tensor) -> Tensor:
-        if not (part := trained_part(self.network, self.route)).training:
+    def logits(self, slabs: Tensor, route: int | None = None) -> Tensor:
+        """Along the route that is trained, unless another is named."""
+        route = self.route if route is None else route
+        if not (part := trained_part(self.network, route)).training:
             part.train()
         with self.autocast():
-            return self.inferer(stacked(slabs) if self.sampler.geometry.slab else slabs, self.forward, self.route)  # type: ignore[no-any-return]
+            return self.inferer(stacked(slabs) if self.sampler.geometry.slab else slabs, self.forward(route), route)  # type: ignore[no-any-return]
 
     def learn(self, loss: Tensor) -> None:
         penalty = self.l2 * squared_weights(trained_part(self.network, self.route)) if self.l2 else 0

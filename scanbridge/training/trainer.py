@@ -18,6 +18,7 @@ from torch.optim import Optimizer
 from scanbridge.common import ranks
 from scanbridge.common.errors import DivergedError, UserError
 from scanbridge.devices import has_bfloat16
+from scanbridge.planning.plan import Plan
 
 Losses = dict[str, torch.Tensor]
 
@@ -103,6 +104,10 @@ class StepTrainer(Trainer):
     def other_seconds(self, steps: int) -> float:
         """Judging by this run, the time that one of so many steps would spend between its steps."""
         return 0.0
+
+    def noted_in(self, plan: Plan) -> Plan:
+        """The plan to store, with whatever the training has found out."""
+        return plan
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.state.device.type, torch.bfloat16, enabled=self.mixed_precision)

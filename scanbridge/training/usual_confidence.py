@@ -38,9 +38,9 @@ class UsualConfidence:
                     slices[name] += image.shape[1]
                     if (confidence := self._measure(image, plan.domain(name).route, plan)) is not None:
                         measured[name].append(confidence)
-        return plan.with_usual_confidence(
-            {name: round(float(np.median(values)), 3) for name, values in measured.items()}
-        )
+        for name, values in measured.items():
+            plan = plan.with_domain(name, usual_confidence=round(float(np.median(values)), 3))
+        return plan
 
     def _measure(self, image: np.ndarray, route: int, plan: Plan) -> float | None:
         volume = torch.from_numpy(image).to(next(self.network.parameters()).device)

@@ -1,7 +1,8 @@
-"""The source's validation curve. It informs the user, and chooses nothing."""
+"""Dice on the source's validation cases. It informs the user and calibrates the estimates, and chooses nothing."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, cast
 
@@ -9,10 +10,44 @@ import numpy as np
 import torch
 from ignite.engine import Events
 from monai.engines import Evaluator
+from monai.networks import eval_mode
 
 from scanbridge.common.masks import IGNORED, value_counts
 from scanbridge.inference.inferer import SlabInferer
-from scanbridge.sampling.cache import VolumeCache
+from scanbridge.planning.plan import Plan
+from scanbridge.sampling.cache import Volume, VolumeCache
+
+
+def structure_dice(volume: Volume, inferer: SlabInferer, network: torch.nn.Module, route: int) -> dict[int, float]:
+    """On the plan's grid, for each class that the label holds."""
+    image = torch.from_numpy(np.array(volume.image)).to(next(network.parameters()).device)
+    mask, label = inferer.segment(image, network, route).mask, cast(np.ndarray, volume.label)
+    # Counted by class, since MONAI's `MeanDice` needs a copy of the volume for each.
+    drawn, shared = value_counts(np.where(label == IGNORED, 0, mask)), value_counts(np.where(mask == label, mask, 0))
+    return {n: 2 * shared.get(n, 0) / (drawn.get(n, 0) + size) for n, size in value_counts(label).items()}
+
+
+@dataclass
+class HeldOutDice:
+    """Notes in a plan how well a route draws each structure in the validation cases, for the domains that take it."""
+
+    dataset: VolumeCache
+    network: torch.nn.Module
+    inferer: SlabInferer
+    route: int
+
+    def __call__(self, plan: Plan) -> Plan:
+        volumes = map(self.dataset.volume, range(len(self.dataset)))
+        with eval_mode(self.network):
+            cases = [structure_dice(volume, self.inferer, self.network, self.route) for volume in volumes]
+        if not any(cases):
+            return plan
+        # There may be only one case, so the mean of all structures counts as a further case of each.
+        overall = fmean(dice for case in cases for dice in case.values())
+        each = [round(fmean([overall, *(case[n] for case in cases if n in case)]), 3) for n in range(1, plan.classes)]
+        for domain in plan.domains:
+            plan = plan.with_domain(domain.name, held_out_dice=each) if domain.route == self.route else plan
+        return plan
 
 
 class DiceValidator(Evaluator):
@@ -28,16 +63,8 @@ class DiceValidator(Evaluator):
         dataset.fill()
 
     def _iteration(self, engine: Any, index: Any) -> Any:
-        volume = self.dataset.volume(index)
-        image, label = torch.from_numpy(np.array(volume.image)).to(self.state.device), cast(np.ndarray, volume.label)
         with self.mode(self.network):
-            mask = self.inferer.segment(image, self.network, 0).mask
-        # Counted by class, since MONAI's `MeanDice` needs a copy of the volume for each.
-        drawn, shared = (
-            value_counts(np.where(label == IGNORED, 0, mask)),
-            value_counts(np.where(mask == label, mask, 0)),
-        )
-        self.dice += [[2 * shared.get(n, 0) / (drawn.get(n, 0) + size) for n, size in value_counts(label).items()]]
+            self.dice.append(list(structure_dice(self.dataset.volume(index), self.inferer, self.network, 0).values()))
 
     def _summarise(self) -> None:
         """Over the structures that each label holds, and then over the cases."""

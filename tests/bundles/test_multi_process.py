@@ -70,7 +70,7 @@ def test_self_training(heart, tmp_path):
     ids = {"bundle_root": tmp_path / "model", "dataset_dir": heart / "mr_train", "target_dir": heart / "ct_train"}
     configs = ["train", "random_appearance"]
     torchrun(tmp_path / "train", "scanbridge_segmenter", configs, **ids)
-    ranks = torchrun(tmp_path / "adapt", "scanbridge_segmenter", [*configs, "adapt"], rounds=2, tolerance=1, **ids)
+    ranks = torchrun(tmp_path / "adapt", "scanbridge_segmenter", [*configs, "adapt"], rounds=2, **ids)
     assert_one_model(ranks, tmp_path / "model")
 
 

@@ -37,7 +37,7 @@ def test_a_variant_differs_in_its_listed_ids_alone(variant, ids):
             "scanbridge_segmenter",
             "convnext",
             "cpu",
-            "adapt fine_tune fitted_looks random_appearance source_free",
+            "adapt fine_tune random_appearance source_free",
         ),
         ("heart", "mmwhs_pnp_adanet", "dilated", "gpu", "adabn adapt adapt_gpu adda dann train_gpu"),
         ("heart", "mmwhs_pnp_adanet", "unet", "cpu", ""),

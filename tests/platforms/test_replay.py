@@ -30,8 +30,9 @@ def test_the_weights_are_those_of_plain_steps_even_if_a_graph_is_recorded_midway
     results = []
     for replays in (False, True):
         workflow, trainer = trainer_of(stage, tmp_path / str(replays))
-        replay = trainer.forward
-        trainer.forward = replay if replays else trainer.network
+        replay = trainer.forward(trainer.route)
+        if not replays:
+            trainer.forward = lambda route, network=trainer.network: network
         trainer.add_event_handler(
             Events.ITERATION_STARTED(once=4), lambda graphs: graphs.clear(), replay.graphs
         )  # as after resuming
@@ -44,9 +45,9 @@ def test_the_weights_are_those_of_plain_steps_even_if_a_graph_is_recorded_midway
 @needs_gpu
 def test_a_network_that_does_not_say_so_is_not_replayed(tmp_path):
     _, trainer = trainer_of("looks", tmp_path, network_name="unet")
-    assert trainer.forward is trainer.network
+    assert trainer.forward(trainer.route) is trainer.network
 
 
 def test_a_cpu_replays_nothing(tmp_path):
     _, trainer = trainer_of("looks", tmp_path, "cpu")
-    assert not isinstance(trainer.forward, Replay)
+    assert not isinstance(trainer.forward(trainer.route), Replay)

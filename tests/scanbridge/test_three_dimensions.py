@@ -66,7 +66,7 @@ def test_a_3d_network_is_trained_adapted_and_scored(tmp_path, monkeypatch, capsy
     data = ("--source", blob_folder(tmp_path / "a", ct=True), "--target", blob_folder(tmp_path / "b", seed=1, ct=True))
     command = ("adapt", *data, "--plan", tmp_path / "plan.json", "--out", tmp_path / "run", "--set", "batch_size=2")
     assert "takes slabs" in failure(capsys, *command)
-    steady = ("least_share=0", "mild_looks#share=0", "augmentation#intensity=0")  # it can only go by brightness
+    steady = ("strong_looks#share=0", "mild_looks#share=0", "augmentation#intensity=0")  # it can only go by brightness
     run(*command, *steady, "train.learning_rate=0.05", "train.steps=60", "adapt.steps=4", "--network", "voxelwise.make")
     scores = read(tmp_path / "run/metrics.json")["domains"]["b"]["after"]["summary"]["as_segmented"]
     assert scores["mean"]["dice"]["mean"] > 85

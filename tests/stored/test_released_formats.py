@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import failure, read, run, same_weights, voxels, weights
 from monai.bundle import run as bundle_run
+from monai.optimizers import WarmupCosineSchedule
 from PIL import Image
 
 from scanbridge.common.errors import UserError, user_error_behind
@@ -72,9 +73,17 @@ def test_its_checkpoints_resume(release, capsys):
     assert all(0 < domain["usual_confidence"] < 1 for domain in read(Path("run/bundle/plan.json"))["domains"])
 
 
+def rate_of_0_3_0(schedule, step):
+    """That release spent the last 18 of the 150 steps on a second, lower cycle."""
+    peak, share = (1, step / 132) if step < 132 else (0.25, (step - 132) / 18)
+    return peak * min(0.1 + share / 0.05, (1 + np.cos(np.pi * share).item()) / 2)
+
+
 @only("0.2.0", "0.3.0")
-def test_an_unfinished_run_goes_on_with_its_own_splits(release, capsys):
+def test_an_unfinished_run_goes_on_with_its_own_splits(release, capsys, monkeypatch):
     """Today's rules would keep each patient's visits together, and train on all of the target."""
+    if release == "0.3.0":
+        monkeypatch.setattr(WarmupCosineSchedule, "lr_lambda", rate_of_0_3_0)
     splits = Path("unfinished/splits.json").read_bytes()
     stopped = torch.load("unfinished/stages/train/checkpoint.pt", weights_only=True)["state"]["network"]
     run(*COMMAND.split(), *SETTINGS[release], "--out", "unfinished")
@@ -109,8 +118,10 @@ def test_a_numbered_domain_resumes_and_then_answers(release, capsys):
         run("segment", model, "b", "--out", f"{model}-masks")
         assert {row["domain"] for row in read(Path(f"{model}-masks/review.json"))["cases"]} == {"b-2"}
         np.testing.assert_array_equal(
-            voxels(f"{model}-masks/case0.nii.gz"), voxels("again/masks/target-1/case0.nii.gz")
+            voxels(f"{model}-masks/case0.nii.gz"), voxels(f"{model}/masks/target-1/case0.nii.gz")
         )
+    # Its last four steps were those of today's method.
+    assert np.mean(voxels("again-masks/case0.nii.gz") == voxels("again-unfinished-masks/case0.nii.gz")) > 0.999
 
 
 @only("0.2.0")

@@ -107,3 +107,15 @@ def test_the_demo_gains_25_dice_points(tmp_path):
     target = read(tmp_path / "run/metrics.json")["domains"]["ct"]
     before, after = (target[model]["summary"]["as_segmented"]["mean"]["dice"]["mean"] for model in ("before", "after"))
     assert after - before >= 25
+
+
+@pytest.mark.slow
+def test_the_default_beats_plain_training_on_the_phantom_and_says_so(heart, tmp_path):
+    dice = {}
+    for method in ("plain", "bridge"):
+        run(*adapt_arguments(heart, tmp_path / method, "--method", method, "--steps", 2000))
+        metrics = read(tmp_path / method / "metrics.json")
+        dice[method] = metrics["domains"]["ct"]["after"]["summary"]["as_segmented"]["mean"]["dice"]["mean"]
+    assert dice["bridge"] > dice["plain"] + 10
+    before, after = read(tmp_path / "bridge/bundle/plan.json")["domains"][1]["judge"]["agreement"]
+    assert after > before

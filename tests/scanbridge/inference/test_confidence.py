@@ -149,6 +149,35 @@ def test_labels_move_and_tighten_the_verdict():
     assert verdicts[2]["estimated_dice"] == 40
 
 
+@pytest.mark.parametrize(
+    ("agreement", "gain", "words"),
+    [(None, None, "no label."), ((0.6, 0.9), 20, "gained about 20 points."), ((0.9, 0.9), 0, "made no difference.")],
+)
+def test_the_judge_says_what_adapting_gained(agreement, gain, words):
+    verdict = verdict_of(rows(*[0.8] * 10), {}, False, agreement=agreement)
+    assert verdict["gain"] == gain
+    assert verdict["summary"].endswith(words)
+
+
+def test_labels_overrule_the_judge_on_the_gain():
+    after, before = {"c0": 70.0, "c1": 80.0}, {"c0": 75.0, "c1": 81.0}
+    verdict = verdict_of(rows(*[0.8] * 10), after, False, agreement=(0.6, 0.9), dice_before=before)
+    assert verdict["summary"].endswith("On the labelled scans, adapting lost about 3 points.")
+
+
+def test_masks_that_adaptation_has_made_anew_are_not_vouched_for():
+    near, far = (verdict_of(rows(*[0.76] * 20), {}, False, agreement=(before, 0.9)) for before in (0.85, 0.1))
+    assert (near["result"], far["result"]) == ("worked", "doubtful")
+    assert far["range"][0] < near["range"][0] < near["range"][1] == far["range"][1]
+
+
+def test_no_score_exceeds_what_the_model_reached_on_held_out_cases():
+    mask = cubes().byte().numpy()
+    grid = SlabInferer(CUBES).grid_of(mask.shape)
+    prediction = Prediction(mask, grid, opinions=(Prediction(mask, grid),), dice_if_agreed=[0.45, 0.9])
+    assert assess(prediction, CUBES.labels).structure_scores == {"low": 0.45, "high": 0.9}
+
+
 def test_one_false_alarm_among_the_labelled_cases_does_not_lift_the_others():
     verdict = verdict_of(rows(0.2, *[0.8] * 19), dict.fromkeys(("c0", "c1", "c2"), 80.0), False)
     assert verdict["estimated_dice"] == 80

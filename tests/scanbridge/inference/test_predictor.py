@@ -113,7 +113,7 @@ def test_any_predictor_can_teach(tmp_path):
     )
     paths = {"target_dir": target, "dataset_dir": source, "initial_bundle": tmp_path / "run/bundle"}
     teacher = Workflow("scanbridge_segmenter", ["train", "adapt"], bundle_root=tmp_path / "new", **paths)["teacher"]
-    (volume,) = teacher.label(Thresholds(), 0, patches=100)[0].values()
+    (volume,) = teacher.label(Thresholds(), 0, patches=100).values()
     left, right = (volume.image[0][volume.label == number] for number in (1, 2))
     truth = read_image(target / "labels/case0.nii.gz").volume
     assert len(left) * np.prod(teacher.plan.geometry.spacing) == pytest.approx(np.sum(truth == 1), rel=0.25)

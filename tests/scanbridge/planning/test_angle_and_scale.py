@@ -3,6 +3,8 @@ import pytest
 import torch
 from helpers import make_plan, save
 from monai.data import MetaTensor
+from PIL import Image
+from scipy import ndimage
 
 from scanbridge.data.study import Study
 from scanbridge.planning.planner import Planner
@@ -39,6 +41,38 @@ def pair(x, y, angle):
 )
 def test_the_labels_say_whether_scans_have_a_fixed_angle(tmp_path, draw, any_angle):
     assert planned_angle(tmp_path, draw) == any_angle
+
+
+def picture_folder(folder, draw, cases):
+    random = np.random.default_rng(0)
+    for number in range(cases):
+        for kind, pixels in zip(("images", "labels"), draw(*np.mgrid[-32:32, -32:32], random), strict=True):
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / kind / f"case{number}.png")
+    return folder
+
+
+def lesion_in(grain):
+    def draw(y, x, random):
+        lesion = disc(x, y, random.uniform(-12, 12, 2))
+        tissue = ndimage.gaussian_filter(random.normal(size=x.shape), grain)
+        return (128 + 30 * tissue / tissue.std() - 40 * lesion).clip(0, 255), lesion
+
+    return draw
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "any_angle"), [((2, 8), (2, 6), False), ((2, 8), (8, 2), True), ((3, 3), (3, 3), True)]
+)
+def test_pictures_with_like_layers_in_all_domains_stay_upright(tmp_path, source, target, any_angle):
+    folders = [picture_folder(tmp_path / name, lesion_in(grain), 6) for name, grain in (("a", source), ("b", target))]
+    plan = Planner(Study(*folders), "scanbridge_segmenter", "convnext", "cpu", None).make()
+    assert plan.geometry.any_angle == any_angle
+
+
+def test_slices_at_many_levels_of_an_axial_heart_stay_upright(real_data):
+    plan = Planner(Study(real_data / "heart_slices/mr"), "scanbridge_segmenter", "convnext", "cpu", None).make()
+    assert (plan.geometry.any_angle, plan.geometry.mirror) == (False, False)
 
 
 @pytest.mark.parametrize(("side", "on_grid"), [(500, 250), (550, 275), (2000, 287.5), (100, 250 / 1.15)])

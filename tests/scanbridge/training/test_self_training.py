@@ -1,105 +1,39 @@
 import copy
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, blob_folder, make_plan, run, same_weights
+from helpers import TINY, blob_folder, interrupt, run, same_weights, weights
 from ignite.engine import Events
 
-from scanbridge.common.masks import IGNORED
-from scanbridge.prediction import Probabilities
+import scanbridge
+from scanbridge.common.errors import UserError
+from scanbridge.planning.plan import Plan
 from scanbridge.runs.workflow import Workflow
-from scanbridge.training import fitted_looks, teacher
-from scanbridge.training.losses import DiceWeightedCELoss
-from scanbridge.training.pseudo_labels import Guess, brightness_ranges, pseudo_label
-
-
-def guess_of(image, guessed):
-    probability = np.where(guessed, 0.95, 0.05)
-    return Guess(
-        image[None], guessed.astype(np.uint8), Probabilities.of(torch.tensor(np.stack([1 - probability, probability])))
-    )
-
-
-def test_brightness_corrects_a_shifted_guess_that_spills_into_air():
-    truth = np.zeros((4, 40, 40), dtype=bool)
-    truth[:, 10:26, 10:26] = True
-    image = np.random.default_rng(0).normal(0, 0.1, truth.shape) + np.where(truth, 2, 0.8)
-    image[:, 26:] = -1
-    image[:, 17, 17] = 0.8  # a vessel
-    guessed = np.roll(truth, 2, axis=2)
-    guessed[:, 26:34, 12:24] = guessed[0, :2, :2] = True
-    guess = guess_of(image, guessed)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
-    assert not (label[~truth] == 1).any()
-    assert (label[truth] == 1).mean() > 0.98
-    assert (label[:, 17, 17] == 1).all()
-    assert (label[:, 29:] == 0).all()
-
-
-def test_without_contrast_a_structure_neither_grows_nor_shrinks():
-    guessed = np.zeros((4, 40, 40), dtype=bool)
-    guessed[:, 10:30, 10:30] = True
-    guess = guess_of(np.random.default_rng(0).uniform(size=guessed.shape), guessed)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0)
-    np.testing.assert_array_equal(label == 1, guessed)
-
-
-def test_an_organ_of_unusual_brightness_is_not_taught_as_background():
-    organ = np.zeros((4, 40, 40), dtype=bool)
-    organ[:, 10:30, 10:30] = True
-    noise = np.random.default_rng(0).normal(0, 0.05, organ.shape)
-    guesses = [guess_of(noise + brightness * organ, organ) for brightness in (2, 2, 2, -2)]
-    label = pseudo_label(
-        guesses[-1], make_plan().labels, brightness_ranges(guesses, 1), network_weight=0.25, margin=0.5
-    )
-    np.testing.assert_array_equal(label, np.where(organ, IGNORED, 0))
-
-
-def test_a_structure_that_saturates_the_window_keeps_its_dimmer_part():
-    organ = np.zeros((4, 40, 40), dtype=bool)
-    organ[:, 10:30, 10:30] = True
-    image = organ.astype(float)
-    image[:, 10:18] *= 0.95
-    guess = guess_of(image, organ)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
-    np.testing.assert_array_equal(label == 1, organ)
-
-
-def test_unsure_voxels_enter_no_loss():
-    torch.manual_seed(0)
-    logits, label = torch.randn(2, 3, 4, 6), torch.randint(3, (2, 1, 4, 6))
-    label[..., 4:] = IGNORED
-    loss = DiceWeightedCELoss()
-    torch.testing.assert_close(loss(logits, label), loss(logits[..., :4], label[..., :4]))
-    assert loss(logits, torch.full_like(label, IGNORED)) == 0
+from scanbridge.training import correcting, phases
+from scanbridge.training.phases import Phases
 
 
 @pytest.fixture(scope="module")
 def boxes(tmp_path_factory):
     """A model that knows two boxes, planned for a target that shows the same."""
     folder = tmp_path_factory.mktemp("boxes")
-    source, target = blob_folder(folder / "a"), blob_folder(folder / "b", cases=4, seed=1)
-    run(
-        "adapt",
-        "--source",
-        source,
-        "--target",
-        target,
-        "--out",
-        folder / "run",
-        *TINY,
-        "train.steps=80",
-        "adapt.steps=1",
-    )
-    return {"dataset_dir": source, "target_dir": target, "initial_bundle": folder / "run/stages/train/bundle"}
+    source, target = blob_folder(folder / "a", cases=8), blob_folder(folder / "b", cases=4, seed=1)
+    data = ("--source", source, "--target", target)
+    run("adapt", "--method", "plain", *data, "--out", folder / "run", *TINY, "train.steps=80")
+    return {"dataset_dir": source, "target_dir": target, "initial_bundle": folder / "run/bundle"}
 
 
-def self_trainer(boxes, tmp_path, **ids):
-    ids |= {"train#trainer#train_handlers": []}
-    return Workflow("scanbridge_segmenter", ["train", "adapt"], ids, bundle_root=tmp_path / "b", **boxes)[
-        "train#trainer"
-    ]
+@pytest.fixture
+def short_phases(monkeypatch):
+    monkeypatch.setattr(phases, "FEWEST_JUDGE_STEPS", 1)
+    monkeypatch.setattr(phases, "SHORTEST_ROUND", 3)
+    monkeypatch.setattr(correcting, "FEWEST_STEPS", 1)
+
+
+def adapting(boxes, root, **ids):
+    return Workflow("scanbridge_segmenter", ["train", "adapt"], {"batch_size": 2} | ids, bundle_root=root, **boxes)
 
 
 def forget(module):
@@ -108,65 +42,106 @@ def forget(module):
             parameter.zero_()
 
 
-def test_self_training_that_lowers_the_score_is_dropped(boxes, tmp_path):
-    trainer = self_trainer(boxes, tmp_path, steps=4)
-    trainer.add_event_handler(Events.ITERATION_STARTED(once=4), lambda: forget(trainer.network.dam(1)))
-    start = copy.deepcopy(trainer.network.source.state_dict())
+def route(bundle, number):
+    prefix = f"dams.{number - 1}." if number else "source."
+    return {name.removeprefix(prefix): value for name, value in weights(bundle).items() if name.startswith(prefix)}
+
+
+@pytest.mark.parametrize("steps", [1, 2, 17, 1333, 1334, 7000])
+def test_the_phases_share_all_steps_and_the_rounds_lie_in_self_training(steps):
+    shared = Phases(steps, 0.3, 0.15, 8)
+    assert shared.widening + shared.self_training + shared.judge == steps
+    assert (shared.judge > 0) == (steps >= 1334)
+    assert shared.widening + 1 == shared.round_starts[0] <= shared.round_starts[-1] <= shared.student_steps
+
+
+def test_shares_that_leave_no_self_training_are_refused():
+    with pytest.raises(UserError, match="less than 1"):
+        Phases(100, 0.7, 0.3, 8)
+
+
+def test_every_step_learns_from_the_source_and_the_source_keeps_its_route(boxes, tmp_path):
+    trainer, losses = adapting(boxes, tmp_path / "b", steps=10)["train#trainer"], []
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: losses.append(sorted(trainer.state.output)))
     trainer.run()
-    assert trainer.kept.first_score > 0.5
-    assert trainer.kept.round == 0
-    assert same_weights(start, trainer.network.dam(1).state_dict())
-    assert same_weights(start, trainer.network.source.state_dict())
+    assert losses == [["source_loss"]] * 3 + [["source_loss", "target_loss"]] * 7
+    assert same_weights(route(tmp_path / "b", 0), route(boxes["initial_bundle"], 0))
 
 
-def test_self_training_that_raises_the_score_is_kept(boxes, tmp_path, monkeypatch):
-    scores = iter([0.5, 0.6])
-    monkeypatch.setattr(teacher, "domain_score", lambda *_: next(scores))
-    trainer = self_trainer(boxes, tmp_path, steps=2)
+@pytest.mark.parametrize("spoilt", ["average", "before"])
+def test_the_better_of_the_models_before_and_after_is_kept(boxes, tmp_path, spoilt):
+    trainer = adapting(boxes, tmp_path / "b", steps=20, learning_rate=1e-4)["train#trainer"]
+    trainer.add_event_handler(Events.ITERATION_STARTED(once=20), lambda: forget(getattr(trainer, spoilt).dam(1)))
     trainer.run()
-    assert trainer.kept.round == 1
-    assert not same_weights(trainer.network.source.state_dict(), trainer.network.dam(1).state_dict())
+    assert same_weights(route(tmp_path / "b", 1), route(tmp_path / "b", 0)) == (spoilt == "average")
+    assert all(value.any() for value in route(tmp_path / "b", 1).values() if value.ndim > 1)
 
 
-@pytest.mark.parametrize("spoilt", [0, 1])
-def test_it_starts_from_the_route_that_knows_the_target_best(boxes, tmp_path, spoilt):
-    trainer = self_trainer(boxes, tmp_path, steps=1)
-    for network in (trainer.network, trainer.teacher.network):
-        forget(network.dam(1) if spoilt else network.source)
+@pytest.mark.parametrize("is_mild", [True, False])
+def test_the_unadapted_model_teaches_only_if_it_knows_the_target(boxes, tmp_path, is_mild):
+    trainer = adapting(boxes, tmp_path / "b", steps=4, learning_rate=1e-5)["train#trainer"]
+    if not is_mild:
+        forget(trainer.before.dam(1))
     trainer.run()
-    assert trainer.kept.start == 1 - spoilt
+    assert trainer.progress.is_mild_shift == is_mild
 
 
 def test_a_round_labels_a_bounded_share_of_many_cases(boxes, tmp_path):
-    labeller = self_trainer(boxes, tmp_path).teacher
-    rounds = [labeller.label(labeller.along(1), number, patches=1) for number in range(8)]
-    assert {len(volumes) for volumes, _ in rounds} == {2}
-    assert {index for volumes, _ in rounds for index in volumes} == {0, 1, 2, 3}
-    assert len({score for _, score in rounds}) == 1
+    trainer = adapting(boxes, tmp_path / "b")["train#trainer"]
+    rounds = [trainer.teacher.label(trainer._predictor(trainer.before, None), number, 1) for number in range(12)]
+    assert {len(volumes) for volumes in rounds} == {1}
+    assert {index for volumes in rounds for index in volumes} == {0, 1, 2, 3}
 
 
-@pytest.mark.parametrize(("target_score", "is_large"), [(0.85, False), (0.4, True)])
-def test_looks_turn_strong_only_for_a_target_that_is_known_badly(boxes, tmp_path, monkeypatch, target_score, is_large):
-    data = {name: boxes[name] for name in ("dataset_dir", "target_dir")}
-    ids = {"steps": 10, "patch": 32, "batch_size": 2, "train#trainer#train_handlers": []}
-    configs = ["train", "random_appearance", "fitted_looks"]
-    trainer = Workflow("scanbridge_segmenter", configs, ids, bundle_root=tmp_path / "b", **data)["train#trainer"]
-    monkeypatch.setattr(
-        fitted_looks, "label_free_score", lambda dataset, *_: target_score if dataset in trainer.targets else 0.9
-    )
-    strong = []
-    trainer.add_event_handler(
-        Events.ITERATION_COMPLETED, lambda: strong.append(trainer.sampler.appearance is trainer.strong_looks)
-    )
+def test_the_judge_is_another_network_whose_opinion_makes_the_scores(boxes, tmp_path, short_phases):
+    adapting(boxes, tmp_path / "b", steps=90, widening_share=0, judge_share=0.9)["train#trainer"].run()
+    target, scan = Plan.of_bundle(tmp_path / "b").domain("b"), boxes["target_dir"] / "images/case0.nii.gz"
+    assert (target.route, target.judge_route) == (1, 2)
+    assert min(*target.judge.agreement, *target.held_out_dice) > 0.8
+    first = scanbridge.load(tmp_path / "b").segment(scan)
+    assert 0.7 < first.confidence <= max(target.held_out_dice)
+
+    shutil.copytree(tmp_path / "b", tmp_path / "c")
+    blind = {name: value * (not name.startswith("dams.1.")) for name, value in weights(tmp_path / "b").items()}
+    torch.save(blind, tmp_path / "c/models/model.pt")
+    second = scanbridge.load(tmp_path / "c").segment(scan)
+    assert np.array_equal(second.mask.dataobj, first.mask.dataobj)
+    assert second.confidence == 0
+
+    # Fine-tuning outdates the judge, which is then no longer asked.
+    run("train", "--from", tmp_path / "c", "--source", boxes["target_dir"], "--out", tmp_path / "tuned", "--steps", 1)
+    assert scanbridge.load(tmp_path / "tuned").segment(scan).confidence > 0.7
+
+
+def test_it_resumes_exactly_from_every_phase(boxes, tmp_path, short_phases):
+    data = boxes | {"dataset_dir": [boxes["dataset_dir"], f"b={blob_folder(tmp_path / 'corrected', seed=2)}"]}
+    ids = {"steps": 16, "judge_share": 0.25, "checkpoint_seconds": 0}
+    adapting(data, tmp_path / "whole", **ids)["train#trainer"].run()
+    for step in (3, 7, 11, 15):
+        interrupt(adapting(data, tmp_path / "broken", **ids)["train#trainer"], step)
+    adapting(data, tmp_path / "broken", **ids)["train#trainer"].run()
+    assert same_weights(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
+    assert Plan.of_bundle(tmp_path / "whole") == Plan.of_bundle(tmp_path / "broken")
+
+
+@pytest.mark.parametrize("configs", [["train", "adapt"], ["train", "fine_tune"]])
+@pytest.mark.parametrize("helps", [True, False])
+def test_corrections_are_kept_only_if_they_help_on_a_case_that_was_held_out(
+    boxes, tmp_path, short_phases, configs, helps
+):
+    corrected = f"b={blob_folder(tmp_path / 'corrected', seed=2)}"
+    data = boxes | ({"dataset_dir": corrected} | ({} if "adapt" in configs else {"target_dir": None}))
+    trainer = Workflow("scanbridge_segmenter", configs, {"steps": 8}, bundle_root=tmp_path / "b", **data)[
+        "train#trainer"
+    ]
+    start, drawn, sampler = copy.deepcopy(trainer.network.dam(1).state_dict()), {}, trainer.test.sampler
+    cut = sampler._cut_slab
+    sampler._cut_slab = lambda index, *rest: (drawn.setdefault(index, trainer.state.iteration), cut(index, *rest))
+    if helps:
+        trainer.before.dam(1).head[0].bias.data[:4] = 1e4  # it finds nothing
+    else:
+        trainer.network.dam(1).head[0].bias.data[:4] = 1e4
     trainer.run()
-    assert strong == [False, *[is_large] * 8, False]
-    assert same_weights(trainer.network.source.state_dict(), trainer.network.dam(1).state_dict()) != is_large
-
-
-def test_a_vessel_keeps_its_guess_where_the_light_is_uneven():
-    vessels = np.zeros((1, 60, 60), dtype=bool)
-    vessels[:, :, 4:30:5] = vessels[:, :, 5:31:5] = vessels[:, :, 55:57] = True
-    light = np.where(np.arange(60) > 45, 5.0, 0)
-    guess = guess_of(light - vessels, vessels)
-    label = pseudo_label(guess, make_plan().labels, brightness_ranges([guess], 1), network_weight=0.25, margin=0.5)
-    np.testing.assert_array_equal(label, vessels)
+    assert max(drawn[0], drawn[2]) <= trainer.test.step < drawn[1]
+    assert trainer.test.outcome.helps == helps
+    assert same_weights(route(tmp_path / "b", 1), start) != helps
