@@ -51,7 +51,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.slow
 def test_the_tutorial(folders):
-    script = "".join(blocks("tutorial.md", "sh")).replace("--minutes 30", QUICK.replace("60", "400"))
+    script = "".join(blocks("tutorial.md", "sh")).replace("--minutes 15", QUICK.replace("60", "400"))
     run_script(script.replace("--out run2", "--out run2 --steps 20"), folders)
     assert (folders / "sheet.png").is_file()
     assert len(read(folders / "masks3/review.json")["cases"]) == 5

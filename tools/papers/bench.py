@@ -146,7 +146,7 @@ class Bench:
             "minutes": None if fixed else self.minutes and self.minutes * cell.share,
             "steps": None if fixed else self.steps and max(1, round(self.steps * cell.share)),
         }
-        if not (self.minutes or self.steps):  # on a CPU, a run without a budget would take 30 minutes
+        if not (self.minutes or self.steps):  # on a CPU, a run without a budget would take 15 minutes
             own = {f"{s.name}.steps": Workflow(s.bundle, s.configs)["steps"] for s in stages if s.trains}
             ids = own | ids
         sources = [*cell.sources, *(self.translations(cell.translator, seed) if cell.translator else ())]
