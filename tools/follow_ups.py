@@ -1,6 +1,6 @@
 """Go on from the runs that tools/suite.py has left: without the source, and with three corrected cases.
 
-It also scores the default's first stage, and the source's own cases. docs/results.md has the result.
+The corrected cases are left out of every score. docs/results.md has the result.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from suite import PAIRS, Suite, result_of
 
@@ -23,19 +24,19 @@ from scanbridge.runs.request import Request
 from scanbridge.runs.training import run_training
 
 HEADINGS = {
-    "default": "The default",
-    "first": "Its first stage",
+    "plain": "No adaptation",
     "source_free": "That, adapted without the source",
-    "again": "The default, adapted again without the source",
-    "corrected": "The default, adapted with three corrected cases",
-    "source": "The default on the source",
-    "plain_source": "Plain training on the source",
+    "default": "The default",
+    "again": "That, adapted again without the source",
+    "corrected": "That, adapted with three corrected cases",
+    "tuned": "That, fine-tuned on them",
 }
+SHARE_OF_STEPS = 0.4  # of the default's, for a further adaptation
 
 
 @dataclass(frozen=True)
 class FollowUps:
-    """Each column is a method, which gives a mean Dice. A further run gets the steps of the default's second stage."""
+    """Each column is a method, which gives a mean Dice."""
 
     suite: Suite
     pair: str
@@ -48,37 +49,35 @@ class FollowUps:
     def target(self) -> Path:
         return self.suite.folder(PAIRS[self.pair][1])
 
-    def default(self) -> float:
-        return self._on("target", self.home / "default")
-
-    def first(self) -> float:
-        return self._on("target", self.home / "default/stages/train/bundle", self.home / "first")
+    def plain(self) -> float:
+        return self._dice(self.home / "none")
 
     def source_free(self) -> float:
-        return self._on("new", self._adapted("source_free", self.home / "default/stages/train/bundle"))
+        return self._dice(self._adapted("source_free", self.home / "none"))
+
+    def default(self) -> float:
+        return self._dice(self.home / "default")
 
     def again(self) -> float:
-        return self._on("new", self._adapted("again", self.home / "default"))
+        return self._dice(self._adapted("again", self.home / "default"))
 
     def corrected(self) -> float:
-        return self._on("new", self._adapted("corrected", self.home / "default", [f"new={self._corrections()}"]))
+        return self._dice(self._adapted("corrected", self.home / "default", [f"target={self._corrections()}"]))
 
-    def source(self) -> float:
-        return self._on("source", self.home / "default", self.home / "source")
+    def tuned(self) -> float:
+        sources, start = [f"target={self._corrections()}"], self.home / "default"
+        return self._dice(_trained(Request("train", "supervised", self.home / "tuned", sources, start=start)))
 
-    def plain_source(self) -> float:
-        return self._on("source", self.home / "none", self.home / "plain_source")
-
-    def _on(self, domain: str, model: Path, out: Path | None = None) -> float:
-        folder = self.suite.folder(PAIRS[self.pair][0]) if domain == "source" else self.target
-        return result_of(model, domain, folder, self.suite.split, out or model).dice
+    def _dice(self, model: Path) -> float:
+        corrected = {case.name for case in find_domains(self._corrections())[0].cases}
+        result = result_of(model, "target", self.target, self.suite.split, model)
+        return fmean(dice for case, dice in result.by_case.items() if case not in corrected)
 
     def _adapted(self, name: str, start: Path, sources: Sequence[str] = ()) -> Path:
-        request = Request("adapt", "bridge", self.home / name, sources, [f"new={self.target}"], start, scored=False)
-        if not (request.out / "bundle").exists():
-            steps = read_json(self.home / "default/run.json")["steps"]["adapt-1"]
-            run_training(replace(request, steps=steps))
-        return request.out
+        steps = round(SHARE_OF_STEPS * sum(read_json(self.home / "default/run.json")["steps"].values()))
+        return _trained(
+            Request("adapt", "bridge", self.home / name, sources, [f"target={self.target}"], start, steps=steps)
+        )
 
     def _corrections(self) -> Path:
         """The true labels of the training cases that the verdict would ask to correct."""
@@ -93,6 +92,12 @@ class FollowUps:
                         (scratch / part).mkdir(exist_ok=True)
                         shutil.copyfile(str(file), scratch / part / Path(str(file)).name)
         return folder
+
+
+def _trained(request: Request) -> Path:
+    if not (request.out / "bundle").exists():
+        run_training(replace(request, scored=False))
+    return request.out
 
 
 def main(argv: Sequence[str] | None = None) -> None:

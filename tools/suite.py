@@ -75,6 +75,7 @@ class Result:
     """
 
     dice: float
+    by_case: dict[str, float]
     verdict: dict[str, Any]
     ranking: float
     minutes: float = 0.0
@@ -86,16 +87,15 @@ def result_of(model: Path, domain: str, folder: Path, split: str, out: Path) -> 
     if not (scores / "metrics.json").is_file():
         Model(model).evaluate(f"{domain}={folder}", split, out=scores)
     tables, plan = read_json(scores / "metrics.json"), Plan.of_bundle(find_bundle(model))
-    cases = {name: rows for name, rows in case_rows(tables, plan).items() if mean_dice(rows) is not None}
-    review = [
-        {"case": name, "confidence": rows[0]["confidence"], "flags": [], "scores": {}, "ml": {}}
-        for name, rows in cases.items()
-    ]
+    cases = case_rows(tables, plan)
+    dices = {name: dice for name, rows in cases.items() if (dice := mean_dice(rows)) is not None}
+    review = [{"case": n, "confidence": cases[n][0]["confidence"], "flags": [], "scores": {}, "ml": {}} for n in dices]
     judge = plan.domain(domain).judge
     return Result(
         tables["summary"][domain][AS_SEGMENTED]["mean"]["dice"]["mean"],
+        dices,
         verdict_of(review, {}, False, agreement=judge.agreement if judge else None),
-        spearmanr([row["confidence"] for row in review], [mean_dice(rows) for rows in cases.values()])[0],
+        spearmanr([row["confidence"] for row in review], list(dices.values()))[0],
     )
 
 

@@ -22,6 +22,7 @@ from scanbridge.training.validation import structure_dice
 
 TESTED_AFTER = 0.25  # of the steps. It is early, so that the cases which were held out are still learned well.
 MOST_HELD_OUT = 5
+TOLERANCE = 0.005  # of Dice, by which a mask that was good already may change by chance
 FEWEST_STEPS = 20  # after which a test means anything
 
 logger = logging.getLogger(__name__)
@@ -44,8 +45,8 @@ class CorrectionTest:
 
     def compare(self, before: nn.Module, after: nn.Module) -> None:
         old, new = from_writer([self._dice(network) for network in (before, after)])
-        self.outcome.helps = new >= old
-        result = "so it goes on with all of them" if new >= old else "so the model from before will be kept"
+        self.outcome.helps = new >= old - TOLERANCE
+        result = "so it goes on with all of them" if self.outcome.helps else "so the model from before will be kept"
         start = f"On {len(self.held_out)} of the corrected cases, which it has not learned yet, training took the Dice"
         logger.info("%s from %.1f to %.1f, %s.", start, 100 * old, 100 * new, result)
 

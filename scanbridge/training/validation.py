@@ -12,16 +12,19 @@ from ignite.engine import Events
 from monai.engines import Evaluator
 from monai.networks import eval_mode
 
-from scanbridge.common.masks import IGNORED, value_counts
+from scanbridge.common.masks import IGNORED, largest_component, value_counts
 from scanbridge.inference.inferer import SlabInferer
 from scanbridge.planning.plan import Plan
 from scanbridge.sampling.cache import Volume, VolumeCache
 
 
 def structure_dice(volume: Volume, inferer: SlabInferer, network: torch.nn.Module, route: int) -> dict[int, float]:
-    """On the plan's grid, for each class that the label holds."""
+    """For each class that the label holds, of the mask that `segment` would keep, but on the plan's grid."""
     image = torch.from_numpy(np.array(volume.image)).to(next(network.parameters()).device)
     mask, label = inferer.segment(image, network, route).mask, cast(np.ndarray, volume.label)
+    for number, planned in enumerate(inferer.plan.labels, start=1):
+        if planned.usual.one_piece:
+            mask[(mask == number) & ~largest_component(mask == number)] = 0
     # Counted by class, since MONAI's `MeanDice` needs a copy of the volume for each.
     drawn, shared = value_counts(np.where(label == IGNORED, 0, mask)), value_counts(np.where(mask == label, mask, 0))
     return {n: 2 * shared.get(n, 0) / (drawn.get(n, 0) + size) for n, size in value_counts(label).items()}
