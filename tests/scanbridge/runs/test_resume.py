@@ -103,7 +103,7 @@ def test_a_bundle_records_the_settings_that_were_used(tmp_path, monkeypatch, cap
     run("export", tmp_path / "run", "--out", tmp_path / "shared")
     stages = read(tmp_path / "shared/training.json")["stages"]
     assert [(s["stage"], s["settings"]["learning_rate"]) for s in stages] == [("train", 0.02), ("adapt-1", 0.001)]
-    assert "| train | 5 | 4 | 0.02 |" in (tmp_path / "shared/docs/README.md").read_text(encoding="utf-8")
+    assert "| train | 2 | 4 | 0.02 |" in (tmp_path / "shared/docs/README.md").read_text(encoding="utf-8")
 
     edited = shutil.copytree(installed.BUNDLES, tmp_path / "bundles", ignore=shutil.ignore_patterns("pretrained"))
     config = edited / "scanbridge_segmenter/configs/adapt.json"

@@ -48,8 +48,8 @@ def test_slabs_are_centred_on_drawn_slices_and_keep_their_ignored_voxels(tmp_pat
 
 def test_the_validation_curve_does_not_judge_ignored_voxels(tmp_path):
     prediction = SimpleNamespace(mask=np.where(SPARSE == 9, 1, BALL))
-    inferer = SimpleNamespace(segment=lambda *_: prediction)
-    validator = DiceValidator(CPU, cache_of(tmp_path, SPARSE), torch.nn.Identity(), inferer)
+    inferer = SimpleNamespace(segment=lambda *_: prediction, plan=SimpleNamespace(labels=[]))
+    validator = DiceValidator(CPU, cache_of(tmp_path, SPARSE), torch.nn.Linear(1, 1), inferer)
     validator.run()
     assert validator.state.metrics["validation_dice"] == 1
 
