@@ -1,6 +1,6 @@
 """Measure how well the scores, flags and verdicts tell the truth, on the runs that tools/suite.py has left.
 
-docs/review.md has the result.
+docs/review.md explains them.
 """
 
 from __future__ import annotations
