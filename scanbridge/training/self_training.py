@@ -71,7 +71,7 @@ class SelfTrainer(SupervisedStepTrainer):
         self.test.withhold(number)
         if number <= phases.widening:
             return self._learn({"source": self.widened, "corrections": self.corrections}, random)
-        samplers = {"source": self.sampler, "corrections": self.corrections, "target": self.target}
+        samplers = {"source": self.sampler, "corrections": self.corrections, "target": self._pseudo_labelled()}
         if number > phases.student_steps:
             return self._learn(samplers, random, self.judge)
         losses = self._learn(samplers, random)
@@ -115,10 +115,16 @@ class SelfTrainer(SupervisedStepTrainer):
             torch.manual_seed(self.seed)  # the same on every rank
             self.judge.start_afresh()
             self.progress.is_judged = True
-        if number > self.phases.widening and not self.target.labelled:  # also after resuming
+        if number > self.phases.widening:
+            self._pseudo_labelled()
+
+    def _pseudo_labelled(self) -> SlabSampler:
+        """The target's sampler, with the labels of this round, which are made anew after resuming."""
+        if not self.target.labelled:
             both_teach = self.progress.round == 0 and self.progress.is_mild_shift
             predictor = self._predictor(self.labeller, self.before if both_teach else None)
             self.target.labelled = self.teacher.label(predictor, self.progress.round, self.patches)
+        return self.target
 
     def _begin_round(self, number: int) -> None:
         self._part(self.labeller).load_state_dict(self._part(self.average if number else self.network).state_dict())
