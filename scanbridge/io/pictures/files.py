@@ -103,7 +103,7 @@ def _png_kind(path: Path) -> bytes:
 def _deep_bands(file: Image.Image, path: Path) -> np.ndarray:
     is_grey = file.format == "PNG" and _png_kind(path) == DEEP_GREY_AND_ALPHA
     if is_grey:  # SimpleITK has no such pixel type, but Pillow can hand over its four bytes as they are
-        file.tile = [ImageFile._Tile(*tile[:3], "RGBA") for tile in file.tile]  # type: ignore[attr-defined]
+        file.tile = [ImageFile._Tile(*tile)._replace(args="RGBA") for tile in file.tile]  # type: ignore[attr-defined]
     orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
     if is_grey:
         bands = np.asarray(file).view(">u2").astype(np.uint16)
